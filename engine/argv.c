@@ -1,0 +1,67 @@
+#include "engine/argv.h"
+
+#define BLANKS " \t\r\n"
+#define OPERATORS "();<>|&"
+
+/* Read one word into word, without its quoting, up to an unquoted character of stops.  NULL if a quote is open. */
+static const char *
+read_word(const char *s, const char *stops, struct buf *word)
+{
+	char quote = '\0';
+
+	word->len = 0;
+	for (; *s != '\0' && (quote != '\0' || strchr(stops, *s) == NULL); s++) {
+		if (*s == quote) {
+			quote = '\0';
+		} else if (quote == '\0' && (*s == '\'' || *s == '"')) {
+			quote = *s;
+		} else {
+			if (*s == '\\' && (quote == '\0' || (quote == '"' && (s[1] == '"' || s[1] == '\\'))))
+				s++;
+			if (*s == '\0')
+				return NULL;
+			buf_add(word, s, 1);
+		}
+	}
+	return quote == '\0' ? s : NULL;
+}
+
+static bool
+has_operator(const char *s)
+{
+	auto_buf struct buf word = { 0 };
+
+	while (s != NULL && *(s += strspn(s, BLANKS)) != '\0') {
+		if (strchr(OPERATORS, *s) != NULL)
+			return true;
+		if (*s == '#') {
+			s += strcspn(s, "\n");
+			continue;
+		}
+		/* A quoted operator counts too, if it is the whole word. */
+		s = read_word(s, BLANKS OPERATORS "#", &word);
+		if (s != NULL && word.len > 0 && strspn(buf_text(&word), OPERATORS) == word.len)
+			return true;
+	}
+	return false;
+}
+
+json_object *
+argv_from_line(const char *line, bool shell, struct abx_error *err)
+{
+	auto_json json_object *argv = js_array();
+	auto_buf struct buf word = { 0 };
+
+	if (shell || has_operator(line))
+		return js_strings(JS_CHOICES("sh", "-c", line));
+	for (const char *s = line; *(s += strspn(s, BLANKS)) != '\0';) {
+		if ((s = read_word(s, BLANKS, &word)) == NULL) {
+			error_set(err, ABX_BAD_VALUE, "\"cmd\" has an unclosed quote or ends in a backslash");
+			return NULL;
+		}
+		js_append(argv, js_string(buf_text(&word)));
+	}
+	if (js_count(argv) == 0)
+		js_append(argv, js_string(line));
+	return take(&argv);
+}

@@ -1,0 +1,199 @@
+#include "engine/catalog.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "engine/digest.h"
+#include "engine/home.h"
+
+#define RECEIPT_MAX (16 * MIB)
+#define RECEIPT_VERSION 1
+
+static LIST_HEAD(, plugin) cache;
+
+static struct file_stamp
+stamp_of(const char *path)
+{
+	struct stat st;
+
+	if (path == NULL || stat(path, &st) < 0)
+		return (struct file_stamp){ 0 };
+	return (
+	    struct file_stamp){ (int64_t)st.st_ino, st.st_size, st.st_ctim.tv_sec * 1000000000 + st.st_ctim.tv_nsec };
+}
+
+static bool
+unchanged(const char *path, const struct file_stamp *stamp)
+{
+	struct file_stamp now = stamp_of(path);
+
+	return memcmp(&now, stamp, sizeof(now)) == 0;
+}
+
+bool
+catalog_is_builtin(const char *id)
+{
+	auto_free char *path = xformat("%s/providers/%s/" MANIFEST_NAME, home_libexec(), id);
+
+	return manifest_id_valid(id) && access(path, F_OK) == 0;
+}
+
+bool
+catalog_has(const char *id)
+{
+	auto_free char *path = home_path("providers/%s/" RECEIPT_NAME, id);
+
+	return manifest_id_valid(id) && (catalog_is_builtin(id) || access(path, F_OK) == 0);
+}
+
+static int
+read_receipt(struct plugin *plugin, const char *id, struct abx_error *err)
+{
+	size_t len;
+	auto_free char *text = read_file_at(AT_FDCWD, plugin->receipt_path, RECEIPT_MAX, &len);
+	int64_t version = RECEIPT_VERSION;
+	const char *linked;
+
+	if (text == NULL)
+		return error_errno(err, ABX_INTEGRITY, "cannot read it");
+	if ((plugin->receipt = js_parse(text, len, err)) == NULL ||
+	    js_read(plugin->receipt, err, JS_FIELD("trust", &plugin->trust, .required = true),
+		JS_FIELD("receipt_version", &version, .min = 1, .max = RECEIPT_VERSION)) < 0)
+		return -1;
+	if (!streq(plugin->trust, "link")) {
+		plugin->root = home_path("providers/%s", id);
+		return js_read(plugin->receipt, err, JS_FIELD("tree_sha256", &plugin->tree_sha256, .required = true));
+	}
+	if (js_read(js_get(plugin->receipt, "source"), err, JS_FIELD("path", &linked, .required = true)) < 0)
+		return -1;
+	plugin->root = xstrdup(linked);
+	return 0;
+}
+
+static struct plugin *
+load(const char *id, struct abx_error *err)
+{
+	auto_plugin struct plugin *plugin = plugin_ref(xalloc(sizeof(*plugin)));
+
+	if (catalog_is_builtin(id)) {
+		plugin->root = xformat("%s/providers/%s", home_libexec(), id);
+		plugin->trust = "builtin";
+	} else {
+		plugin->receipt_path = home_path("providers/%s/" RECEIPT_NAME, id);
+		plugin->receipt_stamp = stamp_of(plugin->receipt_path);
+		if (read_receipt(plugin, id, err) < 0) {
+			error_recode(err, ABX_INTEGRITY, "%s", plugin->receipt_path);
+			return NULL;
+		}
+	}
+
+	plugin->manifest_path = xformat("%s/" MANIFEST_NAME, plugin->root);
+	plugin->manifest_stamp = stamp_of(plugin->manifest_path);
+	if ((plugin->manifest = manifest_load(plugin->root, err)) == NULL)
+		return NULL;
+	if (!streq(plugin->manifest->id, id)) {
+		error_set(err, ABX_MANIFEST, "%s: the id is %s, but it was installed as %s", plugin->manifest_path,
+		    plugin->manifest->id, id);
+		return NULL;
+	}
+	return take(&plugin);
+}
+
+struct plugin *
+catalog_get(const char *id, struct abx_error *err)
+{
+	struct plugin *plugin;
+
+	LIST_FOREACH (plugin, &cache, entry)
+		if (streq(plugin->manifest->id, id))
+			break;
+	if (plugin != NULL) {
+		/* A built-in changes only together with the engine. */
+		if (plugin->receipt == NULL ||
+		    (unchanged(plugin->receipt_path, &plugin->receipt_stamp) &&
+			unchanged(plugin->manifest_path, &plugin->manifest_stamp)))
+			return plugin_ref(plugin);
+		LIST_REMOVE(plugin, entry);
+		plugin_release(&plugin);
+	}
+
+	if (!manifest_id_valid(id))
+		error_set(err, ABX_CONFIG, "\"%.80s\" is not a provider's id", id);
+	else if (!catalog_has(id))
+		error_set(err, ABX_NO_PROVIDER, "the provider %s is not installed", id);
+	else
+		plugin = load(id, err);
+	if (plugin == NULL)
+		return NULL;
+	LIST_INSERT_HEAD(&cache, plugin, entry);
+	return plugin_ref(plugin);
+}
+
+struct plugin *
+plugin_ref(struct plugin *plugin)
+{
+	plugin->references++;
+	return plugin;
+}
+
+void
+plugin_release(struct plugin **slot)
+{
+	struct plugin *plugin = take(slot);
+
+	if (plugin == NULL || --plugin->references > 0)
+		return;
+	manifest_free(plugin->manifest);
+	js_release(&plugin->receipt);
+	free(plugin->root);
+	free(plugin->manifest_path);
+	free(plugin->receipt_path);
+	free(plugin);
+}
+
+static json_object *
+describe(const char *id)
+{
+	struct abx_error err;
+	auto_plugin struct plugin *plugin = catalog_get(id, &err);
+	const struct manifest broken = { .name = id, .version = "", .kind = "" };
+	const struct manifest *manifest = plugin != NULL ? plugin->manifest : &broken;
+
+	return js_object(JS_STR("id", id), JS_STR("name", manifest->name), JS_STR("version", manifest->version),
+	    JS_STR("kind", manifest->kind), JS_STR("trust", plugin != NULL ? plugin->trust : ""),
+	    JS_OWN("features", epp_capability_names(manifest->capabilities & EPP_FEATURES)),
+	    JS_OWN("extensions", epp_capability_names(manifest->capabilities & EPP_EXTENSIONS)),
+	    JS_STR("error", plugin != NULL ? NULL : err.msg));
+}
+
+json_object *
+catalog_describe(void)
+{
+	auto_free char *builtins = xformat("%s/providers", home_libexec());
+	auto_free char *store = home_path("providers");
+	auto_strv struct strv ids = { 0 };
+	json_object *providers = js_array();
+
+	/* A folder that is missing holds no providers. */
+	strv_list_folder(&ids, AT_FDCWD, builtins);
+	strv_list_folder(&ids, AT_FDCWD, store);
+	for (size_t i = 0; i < ids.count; i++)
+		if ((i == 0 || !streq(ids.items[i], ids.items[i - 1])) && catalog_has(ids.items[i]))
+			js_append(providers, describe(ids.items[i]));
+	return providers;
+}
+
+int
+plugin_verify(const struct plugin *plugin, struct abx_error *err)
+{
+	struct digest digest;
+
+	if (plugin->tree_sha256 == NULL)
+		return 0;
+	if (digest_tree(plugin->root, &digest, err) < 0)
+		return -1;
+	if (!streq(digest.hex, plugin->tree_sha256))
+		return error_set(
+		    err, ABX_INTEGRITY, "the files in %s have changed since they were installed", plugin->root);
+	return 0;
+}

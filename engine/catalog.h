@@ -1,0 +1,43 @@
+/* The providers that there are: those installed with abx, then those in the home's store. */
+#pragma once
+
+#include <bsd/sys/queue.h>
+
+#include "engine/manifest.h"
+
+#define DEFAULT_PROVIDER "local"
+
+/* What identifies one version of a file. */
+struct file_stamp {
+	int64_t inode, size, changed_ns;
+};
+
+struct plugin {
+	struct manifest *manifest;
+	char *root;
+	const char *trust;       /* builtin, link, local, pinned or unpinned */
+	const char *tree_sha256; /* NULL when the tree is not checked */
+	json_object *receipt;    /* NULL for a built-in */
+
+	/* The cache's own. */
+	LIST_ENTRY(plugin) entry;
+	unsigned references;
+	char *manifest_path, *receipt_path;
+	struct file_stamp manifest_stamp, receipt_stamp;
+};
+
+#define auto_plugin __attribute__((cleanup(plugin_release)))
+
+/* A reference to the provider as it is on disk now: after a reinstall it is another object. */
+struct plugin *catalog_get(const char *id, struct abx_error *err);
+struct plugin *plugin_ref(struct plugin *plugin);
+void plugin_release(struct plugin **slot);
+
+bool catalog_has(const char *id);
+bool catalog_is_builtin(const char *id);
+
+/* [{id, name, version, kind, trust, features, extensions, error}] by id.  A broken provider has its error set. */
+json_object *catalog_describe(void);
+
+/* ABX_INTEGRITY if the provider's files are not those that were installed.  This reads them all. */
+int plugin_verify(const struct plugin *plugin, struct abx_error *err);

@@ -1,0 +1,68 @@
+#include "engine/home.h"
+
+#include <fcntl.h>
+#include <pwd.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "epp/tree.h"
+
+static char *home, *libexec;
+
+static char *
+find_libexec(void)
+{
+	auto_free char *own = program_folder();
+
+	for (const char *const *step = (const char *const[]){ ".", "../libexec/abx", NULL }; *step != NULL; step++) {
+		auto_free char *folder = xformat("%s/%s", own, *step);
+		auto_free char *engine = xformat("%s/abx-engine", folder);
+
+		if (access(engine, F_OK) == 0)
+			return xcheck(realpath(folder, NULL));
+	}
+	return xstrdup(PKGLIBEXECDIR);
+}
+
+int
+home_init(struct abx_error *err)
+{
+	const char *chosen = getenv("ABX_HOME"), *user_home = getenv("HOME");
+
+	if (!is_set(chosen) && !is_set(user_home)) {
+		const struct passwd *user = getpwuid(getuid());
+
+		if (user == NULL)
+			return error_set(err, ABX_CONFIG, "neither HOME nor ABX_HOME is set");
+		user_home = user->pw_dir;
+	}
+
+	auto_free char *path = is_set(chosen) ? xstrdup(chosen) : xformat("%s/.abx", user_home);
+	if (tree_make(AT_FDCWD, path, 0700) < 0 || (home = realpath(path, NULL)) == NULL) {
+		error_errno(err, ABX_CONFIG, "cannot make the abx home %s", path);
+		return error_suggest(err, "Set ABX_HOME to a folder that you may write to.");
+	}
+	libexec = find_libexec();
+	return 0;
+}
+
+char *
+home_path(const char *format, ...)
+{
+	char *relative;
+	va_list args;
+
+	va_start(args, format);
+	int len = vasprintf(&relative, format, args);
+	va_end(args);
+
+	char *path = xformat("%s/%s", home, (char *)xcheck(len < 0 ? NULL : relative));
+	free(relative);
+	return path;
+}
+
+const char *
+home_libexec(void)
+{
+	return libexec;
+}

@@ -1,0 +1,13 @@
+/* Where things are: the user's abx home, and the programs that are installed with abx. */
+#pragma once
+
+#include "epp/error.h"
+
+/* Settle the home, $ABX_HOME or ~/.abx, and make it if need be.  Call this before the others. */
+int home_init(struct abx_error *err);
+
+/* An absolute path in the home, newly allocated. */
+char *home_path(const char *format, ...) printf_like(1);
+
+/* The folder of abx-engine and providers/, in the build tree or under the prefix that this program runs from. */
+const char *home_libexec(void);

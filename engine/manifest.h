@@ -1,0 +1,37 @@
+/* abx-provider.toml: what a provider is, how it runs, and what it can do and be given. */
+#pragma once
+
+#include "epp/protocol.h"
+
+#define MANIFEST_NAME "abx-provider.toml"
+
+/* A table under [config.fields]. */
+struct config_field {
+	const char *key, *type;
+	bool required, secret, credential;
+	json_object *fallback; /* its default */
+	json_object *choices, *env;
+};
+
+/* Everything is lent from tree.  A list that the file lacks is NULL, which reads as empty. */
+struct manifest {
+	json_object *tree;
+	const char *id, *name, *version, *kind;
+	json_object *command;
+	int64_t startup_timeout_ms, call_timeout_ms;
+	unsigned capabilities;
+	json_object *operations; /* NULL in the plain dialect */
+	json_object *env_passthrough, *inherit, *auth_any_of;
+	struct config_field *fields;
+	size_t field_count;
+};
+
+/* Read and check the manifest in a provider's folder.  The error is ABX_MANIFEST or ABX_VERSION. */
+struct manifest *manifest_load(const char *root, struct abx_error *err);
+void manifest_free(struct manifest *manifest);
+
+bool manifest_id_valid(const char *id);
+const struct config_field *manifest_field(const struct manifest *manifest, const char *key);
+
+/* value, which may be text, as the field's type.  The error is ABX_BAD_VALUE and never quotes the value. */
+json_object *manifest_field_convert(const struct config_field *field, json_object *value, struct abx_error *err);

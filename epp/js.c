@@ -1,0 +1,273 @@
+#include "epp/js.h"
+
+#include <json-c/json_tokener.h>
+#include <limits.h>
+
+#include "epp/text.h"
+
+#define PRINT_FLAGS JSON_C_TO_STRING_NOSLASHESCAPE
+
+void
+js_release(json_object **slot)
+{
+	json_object_put(take(slot));
+}
+
+json_object *
+js_ref(json_object *value)
+{
+	return json_object_get(value);
+}
+
+/* json-c cuts a key at its first NUL without a word.  The text is known to be valid JSON. */
+static int
+refuse_nul_in_keys(const char *text, size_t len, struct abx_error *err)
+{
+	const char *end = text + len;
+
+	if (memmem(text, len, "\\u0000", 6) == NULL)
+		return 0;
+	for (const char *s = text; s < end && (s = memchr(s, '"', end - s)) != NULL;) {
+		const char *start = s++;
+		bool has_nul = false;
+
+		for (; s < end && *s != '"'; s += *s == '\\' ? 2 : 1)
+			has_nul |= end - s >= 6 && memcmp(s, "\\u0000", 6) == 0;
+
+		int quoted_len = (int)min_size(++s - start, 80);
+		while (s < end && (unsigned char)*s <= ' ')
+			s++;
+		if (has_nul && s < end && *s == ':')
+			return error_set(err, ABX_BAD_VALUE, "the name %.*s holds a NUL", quoted_len, start);
+	}
+	return 0;
+}
+
+json_object *
+js_parse(const char *text, size_t len, struct abx_error *err)
+{
+	if (len >= INT_MAX || !utf8_valid(text, len)) {
+		error_set(err, ABX_BAD_VALUE, len >= INT_MAX ? "too large to be JSON" : "not UTF-8");
+		return NULL;
+	}
+
+	json_tokener *tokener = xcheck(json_tokener_new_ex(JS_DEPTH_MAX));
+	json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
+	auto_json json_object *value = json_tokener_parse_ex(tokener, text, (int)len);
+	enum json_tokener_error status = json_tokener_get_error(tokener);
+	size_t used = json_tokener_get_parse_end(tokener);
+	json_tokener_free(tokener);
+
+	if (status == json_tokener_continue)
+		error_set(err, ABX_BAD_VALUE, "not a whole JSON object");
+	else if (status != json_tokener_success)
+		error_set(err, ABX_BAD_VALUE, "not JSON (%s at byte %zu)", json_tokener_error_desc(status), used);
+	else if (used != len)
+		error_set(err, ABX_BAD_VALUE, "not JSON (stray text at byte %zu)", used);
+	else if (!js_is(value, json_type_object))
+		error_set(err, ABX_BAD_VALUE, "not a JSON object");
+	else if (refuse_nul_in_keys(text, len, err) == 0)
+		return take(&value);
+	return NULL;
+}
+
+const char *
+js_print(json_object *value, size_t *ret_len)
+{
+	return xcheck((void *)json_object_to_json_string_length(value, PRINT_FLAGS, ret_len));
+}
+
+const char *
+js_print_pretty(json_object *value)
+{
+	int flags = PRINT_FLAGS | JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED;
+
+	return xcheck((void *)json_object_to_json_string_ext(value, flags));
+}
+
+json_object *
+js_set_members(json_object *object, const struct js_member *members)
+{
+	if (object == NULL)
+		object = xcheck(json_object_new_object());
+	for (const struct js_member *m = members; m->key != NULL; m++)
+		if ((m->value != NULL || !m->omit_null) && json_object_object_add(object, m->key, m->value) < 0)
+			xcheck(NULL);
+	return object;
+}
+
+struct js_member
+js_optional(struct js_member member)
+{
+	member.omit_null = true;
+	return member;
+}
+
+json_object *
+js_string(const char *text)
+{
+	return text == NULL ? NULL : js_string_len(text, strlen(text));
+}
+
+json_object *
+js_string_len(const char *bytes, size_t len)
+{
+	auto_buf struct buf repaired = { 0 };
+
+	if (!utf8_valid(bytes, len)) {
+		utf8_repair(&repaired, bytes, len);
+		bytes = repaired.data;
+		len = repaired.len;
+	}
+	return xcheck(json_object_new_string_len(len > 0 ? bytes : "", (int)len));
+}
+
+json_object *
+js_int(int64_t number)
+{
+	return xcheck(json_object_new_int64(number));
+}
+
+json_object *
+js_bool(bool flag)
+{
+	return xcheck(json_object_new_boolean(flag));
+}
+
+json_object *
+js_number(double number)
+{
+	return xcheck(json_object_new_double(number));
+}
+
+json_object *
+js_array(void)
+{
+	return xcheck(json_object_new_array());
+}
+
+json_object *
+js_strings(const char *const *list)
+{
+	json_object *array = js_array();
+
+	for (; list != NULL && *list != NULL; list++)
+		js_append(array, js_string(*list));
+	return array;
+}
+
+void
+js_append(json_object *array, json_object *consumed)
+{
+	if (json_object_array_add(array, consumed) < 0)
+		xcheck(NULL);
+}
+
+void
+js_remove(json_object *object, const char *key)
+{
+	json_object_object_del(object, key);
+}
+
+json_object *
+js_copy(json_object *object)
+{
+	json_object *copy = js_object();
+
+	js_foreach_member (member, object)
+		js_set(copy, JS_REF(member.key, member.value));
+	return copy;
+}
+
+json_object *
+js_sorted(json_object *value)
+{
+	auto_strv struct strv keys = { 0 };
+	json_object *copy;
+
+	if (js_is(value, json_type_array)) {
+		copy = js_array();
+		js_foreach (item, value)
+			js_append(copy, js_sorted(item));
+		return copy;
+	}
+	if (!js_is(value, json_type_object))
+		return js_ref(value);
+
+	js_foreach_member (member, value)
+		strv_push(&keys, xstrdup(member.key));
+	strv_sort(&keys);
+	copy = js_object();
+	for (size_t i = 0; i < keys.count; i++)
+		js_set(copy, JS_OWN(keys.items[i], js_sorted(js_get(value, keys.items[i]))));
+	return copy;
+}
+
+json_object *
+js_get(json_object *object, const char *key)
+{
+	json_object *value;
+
+	return json_object_object_get_ex(object, key, &value) ? value : NULL;
+}
+
+bool
+js_has(json_object *object, const char *key)
+{
+	return json_object_object_get_ex(object, key, NULL);
+}
+
+const char *
+js_as_string(json_object *value)
+{
+	return js_is(value, json_type_string) ? json_object_get_string(value) : NULL;
+}
+
+const char *
+js_as_text(json_object *value)
+{
+	return js_is(value, json_type_string) ? json_object_get_string(value) : js_print(value, NULL);
+}
+
+bool
+js_is(json_object *value, json_type type)
+{
+	return json_object_is_type(value, type);
+}
+
+size_t
+js_count(json_object *array_or_object)
+{
+	if (js_is(array_or_object, json_type_array))
+		return json_object_array_length(array_or_object);
+	return js_is(array_or_object, json_type_object) ? json_object_object_length(array_or_object) : 0;
+}
+
+json_object *
+js_at(json_object *array, size_t index)
+{
+	return js_is(array, json_type_array) ? json_object_array_get_idx(array, index) : NULL;
+}
+
+bool
+js_contains(json_object *array, const char *text)
+{
+	js_foreach (item, array)
+		if (js_is(item, json_type_string) && streq(js_as_string(item), text))
+			return true;
+	return false;
+}
+
+struct js_cursor
+js_first_member(json_object *object)
+{
+	return js_next_member(js_is(object, json_type_object) ? lh_table_head(json_object_get_object(object)) : NULL);
+}
+
+struct js_cursor
+js_next_member(const struct lh_entry *entry)
+{
+	if (entry == NULL)
+		return (struct js_cursor){ 0 };
+	return (struct js_cursor){ lh_entry_k(entry), lh_entry_v(entry), lh_entry_next(entry) };
+}

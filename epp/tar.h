@@ -1,0 +1,17 @@
+/* A folder's contents as a tar stream, with modes, times and symlinks but without owners. */
+#pragma once
+
+#include "epp/error.h"
+
+/* Both fill err when they return -1.  A source returns how much it lent through ret_bytes, and 0 at the end. */
+typedef int tar_sink_fn(const void *bytes, size_t len, void *arg, struct abx_error *err);
+typedef ssize_t tar_source_fn(const void **ret_bytes, void *arg, struct abx_error *err);
+
+/* Sockets, pipes and devices are left out. */
+int tar_pack(int dir, tar_sink_fn *sink, void *arg, struct abx_error *err);
+
+/*
+ * The stream is untrusted: nothing is written outside dir or through a symlink, and set-id bits are
+ * dropped.  Each file appears whole or not at all.  The source is read to its end.
+ */
+int tar_unpack(int dir, tar_source_fn *source, void *arg, struct abx_error *err);

@@ -1,0 +1,162 @@
+#include <archive.h>
+#include <archive_entry.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "epp/buf.h"
+#include "epp/tar.h"
+
+#define BLOCK_SIZE (128 * KIB)
+
+struct packer {
+	struct archive *archive;
+	struct archive_entry *entry;
+	struct buf path;
+	tar_sink_fn *sink;
+	void *arg;
+	struct abx_error *err;
+	bool failed; /* err is set, and nothing more may be sent: an ending would make the archive look whole */
+	char block[BLOCK_SIZE];
+};
+
+static la_ssize_t
+send_block(struct archive *, void *arg, const void *bytes, size_t len)
+{
+	struct packer *packer = arg;
+
+	if (!packer->failed && packer->sink(bytes, len, packer->arg, packer->err) < 0)
+		packer->failed = true;
+	return packer->failed ? -1 : (la_ssize_t)len;
+}
+
+static int
+archive_failed(struct packer *packer)
+{
+	if (packer->failed)
+		return -1;
+	return error_set(packer->err, ABX_FILE, "cannot pack %s: %s", buf_text(&packer->path),
+	    archive_error_string(packer->archive));
+}
+
+static int
+read_failed(struct packer *packer)
+{
+	return error_file(packer->err, "cannot read %s", packer->path.len > 0 ? buf_text(&packer->path) : ".");
+}
+
+static int
+put_header(struct packer *packer, const struct stat *st, const char *target)
+{
+	struct archive_entry *entry = archive_entry_clear(packer->entry);
+
+	archive_entry_copy_pathname(entry, buf_text(&packer->path));
+	archive_entry_set_mode(entry, st->st_mode);
+	archive_entry_set_mtime(entry, st->st_mtime, 0);
+	archive_entry_set_size(entry, S_ISREG(st->st_mode) ? st->st_size : 0);
+	if (target != NULL)
+		archive_entry_copy_symlink(entry, target);
+	return archive_write_header(packer->archive, entry) < ARCHIVE_WARN ? archive_failed(packer) : 0;
+}
+
+static int
+put_content(struct packer *packer, int fd, off_t size)
+{
+	while (size > 0) {
+		ssize_t n = read(fd, packer->block, min_size(size, sizeof(packer->block)));
+
+		if (n < 0)
+			return read_failed(packer);
+		if (n == 0)
+			return error_set(packer->err, ABX_FILE, "%s shrank while it was read", buf_text(&packer->path));
+		if (archive_write_data(packer->archive, packer->block, n) != n)
+			return archive_failed(packer);
+		size -= n;
+	}
+	return 0;
+}
+
+static int
+put_symlink(struct packer *packer, int dir, const char *name, const struct stat *st)
+{
+	ssize_t len = readlinkat(dir, name, packer->block, PATH_MAX);
+
+	if (len < 0)
+		return read_failed(packer);
+	packer->block[len] = '\0';
+	return put_header(packer, st, packer->block);
+}
+
+static int put_folder(struct packer *packer, int dir);
+
+static int
+put_entry(struct packer *packer, int dir, const char *name)
+{
+	struct stat st;
+
+	if (packer->path.len >= PATH_MAX) {
+		errno = ENAMETOOLONG;
+		return read_failed(packer);
+	}
+	if (fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
+		return errno == ENOENT ? 0 : read_failed(packer);
+	if (S_ISLNK(st.st_mode))
+		return put_symlink(packer, dir, name, &st);
+	if (!S_ISREG(st.st_mode) && !S_ISDIR(st.st_mode))
+		return 0;
+
+	auto_fd int fd = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	if (fd < 0 || fstat(fd, &st) < 0)
+		return read_failed(packer);
+	if (put_header(packer, &st, NULL) < 0)
+		return -1;
+	return S_ISDIR(st.st_mode) ? put_folder(packer, fd) : put_content(packer, fd, st.st_size);
+}
+
+static int
+put_folder(struct packer *packer, int dir)
+{
+	auto_strv struct strv names = { 0 };
+	size_t own_len = packer->path.len;
+
+	if (strv_list_folder(&names, dir, ".") < 0)
+		return read_failed(packer);
+	for (size_t i = 0; i < names.count; i++) {
+		buf_printf(&packer->path, "%s%s", own_len > 0 ? "/" : "", names.items[i]);
+		if (put_entry(packer, dir, names.items[i]) < 0)
+			return -1;
+		packer->path.len = own_len;
+	}
+	return 0;
+}
+
+int
+tar_pack(int dir, tar_sink_fn *sink, void *arg, struct abx_error *err)
+{
+	auto_free struct packer *packer = xalloc(sizeof(*packer));
+	struct archive *archive = xcheck(archive_write_new());
+	int status;
+
+	packer->archive = archive;
+	packer->entry = xcheck(archive_entry_new());
+	packer->sink = sink;
+	packer->arg = arg;
+	packer->err = err;
+
+	/* The GNU format stores names as bytes, whatever the locale. */
+	archive_write_set_format_gnutar(archive);
+	archive_write_set_bytes_per_block(archive, BLOCK_SIZE);
+	archive_write_set_bytes_in_last_block(archive, 1);
+	if (archive_write_open(archive, packer, NULL, send_block, NULL) != ARCHIVE_OK)
+		status = archive_failed(packer);
+	else
+		status = put_folder(packer, dir);
+	packer->failed |= status < 0;
+	if (archive_write_close(archive) != ARCHIVE_OK || packer->failed)
+		status = archive_failed(packer);
+
+	archive_write_free(archive);
+	archive_entry_free(packer->entry);
+	buf_release(&packer->path);
+	return status;
+}
