@@ -1,0 +1,17 @@
+bench_programs = tests/bench/plugin tests/bench/stopwatch
+EXTRA_PROGRAMS = $(bench_programs)
+CLEANFILES += $(bench_programs)
+
+tests_bench_plugin_SOURCES = tests/bench/plugin.c
+tests_bench_plugin_LDADD = $(epp_libs) $(BSD_LIBS)
+tests_bench_stopwatch_SOURCES = tests/bench/client.c tests/bench/client.h tests/bench/stopwatch.c
+tests_bench_stopwatch_LDADD = $(home_libs)
+
+EXTRA_DIST += \
+	tests/bench/abx-provider.toml tests/bench/baseline.mjs tests/bench/bench.py tests/bench/figures.py \
+	tests/bench/rig.py tests/bench/rows_engine.py tests/bench/rows_local.py tests/bench/summary.lua
+
+# make bench [ROWS="relay create"]
+.PHONY: bench
+bench: all $(bench_programs)
+	@/usr/bin/python3 -B $(srcdir)/tests/bench/bench.py $(abs_builddir) $(ROWS)

@@ -1,0 +1,44 @@
+"""Usage: bench.py BUILD_FOLDER [ROW...]
+
+Prints the table of doc/performance.md. A missed target is only reported; a figure that cannot be taken is a failure.
+"""
+
+import sys
+from pathlib import Path
+
+import rows_engine
+import rows_local
+from figures import HEADER, table_line
+from rig import BenchError, adopt_orphans, rig
+
+ROWS = {
+    "relay": rows_engine.relay,
+    "start": rows_engine.start,
+    "create": rows_local.create,
+    "command": rows_local.command,
+    "files": rows_local.files,
+    "stream": rows_local.stream,
+    "crowd": rows_local.crowd,
+}
+
+
+def main(build: str, *names: str) -> int:
+    if unknown := [name for name in names if name not in ROWS]:
+        print(f"bench: there is no row {unknown[0]}; choose from: {' '.join(ROWS)}", file=sys.stderr)
+        return 2
+    adopt_orphans()
+    status = 0
+    print(HEADER, flush=True)
+    for name in names or ROWS:
+        try:
+            with rig(Path(build).resolve()) as row_rig:
+                for figure in ROWS[name](row_rig):
+                    print(table_line(name, figure), flush=True)
+        except BenchError as error:
+            print(f"bench: {name}: {error}", file=sys.stderr)
+            status = 1
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,69 @@
+"""The engine alone, against the Node baseline."""
+
+import base64
+import json
+import shutil
+from collections.abc import Iterator
+from statistics import median
+
+from figures import Figure, Ratio, interleave, medians, megabytes, milliseconds, per_second
+from rig import SOURCES, BenchError, Engine, Home, Rig, program, pss
+
+BASELINE = "Node baseline"
+ROUTE = "/sandboxes/s1"
+CONNECTION = {"provider": "bench", "provider_options": {"token": "0123456789abcdef0123456789abcdef"}}
+
+
+def serve_baseline(rig: Rig) -> list[str]:
+    return [program("node"), str(SOURCES / "baseline.mjs"), str(rig.build / "tests/bench/plugin")]
+
+
+def install_plugin(rig: Rig, home: Home) -> None:
+    folder = rig.folder / "plugin"
+    folder.mkdir()
+    shutil.copy(SOURCES / "abx-provider.toml", folder)
+    shutil.copy(rig.build / "tests/bench/plugin", folder)
+    home.run(rig.abx, "provider", "install", folder, "--yes")
+
+
+def load(engine: Engine) -> dict[str, float]:
+    headers = [f"--header={name}: {value}" for name, value in engine.headers.items()]
+    options = ["--threads=1", "--connections=64", "--duration=2s", f"--script={SOURCES / 'summary.lua'}"]
+    output = engine.home.run(program("wrk"), *options, *headers, f"http://127.0.0.1:{engine.port}/v1{ROUTE}")
+    summary: dict[str, float] = json.loads(output.splitlines()[-1])
+    if summary["errors"]:
+        raise BenchError(f"requests failed under load:\n{output}")
+    return summary
+
+
+def relay(rig: Rig) -> Iterator[Figure]:
+    home = rig.home("abx")
+    install_plugin(rig, home)
+    with rig.engine(home, rig.serve_abx) as abx, rig.engine(rig.home("node"), serve_baseline(rig)) as node:
+        for engine in abx, node:
+            engine.headers["X-Abx-Connection"] = (
+                base64.urlsafe_b64encode(json.dumps(CONNECTION).encode()).decode().rstrip("=")
+            )
+        our_answer, peer_answer = abx.call("GET", ROUTE), node.call("GET", ROUTE)
+        if our_answer != peer_answer:
+            raise BenchError(f"the engines do not do the same work:\n{our_answer}\n{peer_answer}")
+        for engine in abx, node:
+            load(engine)  # lets Node's compiler warm up
+        runs = interleave(5, lambda: load(abx), lambda: load(node))
+        our_rate, peer_rate = (median(run["per_second"] for run in side) for side in runs)
+        our_p99, peer_p99 = (median(run["p99"] for run in side) for side in runs)
+
+        work = "`GET /sandboxes/:id` through a plugin, 64 connections"
+        yield Ratio(work, BASELINE, per_second, our_rate, peer_rate, 3, more_is_better=True)
+        yield Ratio("Its 99th percentile latency", BASELINE, milliseconds, our_p99, peer_p99, 0.5)
+        yield Ratio("Engine memory (PSS) after that load", BASELINE, megabytes, pss(abx.pid), pss(node.pid), 0.1)
+
+
+def start(rig: Rig) -> Iterator[Figure]:
+    abx, node = rig.home("abx"), rig.home("node")
+    ours, peer = medians(
+        8,
+        lambda: abx.time("start", abx.abx_home, *rig.serve_abx, count=4),
+        lambda: node.time("start", node.abx_home, *serve_baseline(rig), count=4),
+    )
+    yield Ratio("`abx provider engine serve` to its first answer", BASELINE, milliseconds, ours, peer, 0.125)
