@@ -42,7 +42,6 @@ home_init(struct abx_error *err)
 		error_errno(err, ABX_CONFIG, "cannot make the abx home %s", path);
 		return error_suggest(err, "Set ABX_HOME to a folder that you may write to.");
 	}
-	libexec = find_libexec();
 	return 0;
 }
 
@@ -64,5 +63,7 @@ home_path(const char *format, ...)
 const char *
 home_libexec(void)
 {
+	if (libexec == NULL)
+		libexec = find_libexec();
 	return libexec;
 }

@@ -3,7 +3,7 @@
 
 #include "epp/error.h"
 
-/* Settle the home, $ABX_HOME or ~/.abx, and make it if need be.  Call this before the others. */
+/* Settle the home, $ABX_HOME or ~/.abx, and make it if need be.  Call this before home_path. */
 int home_init(struct abx_error *err);
 
 /* An absolute path in the home, newly allocated. */
