@@ -26,8 +26,9 @@
 /* Hand a pointer over, leaving NULL behind. */
 #define take(slot) \
 	({ \
-		__typeof__(*(slot)) taken_ = *(slot); \
-		*(slot) = NULL; \
+		__auto_type slot_ = (slot); \
+		__auto_type taken_ = *slot_; \
+		*slot_ = NULL; \
 		taken_; \
 	})
 
