@@ -30,6 +30,8 @@ decode(struct base64_decode_ctx *state, struct buf *out, const char *text, size_
 
 	if (!base64_decode_update(state, &used, (uint8_t *)buf_reserve(out, used), len, text))
 		return false;
+	if (state->bits == 6) /* a last character on its own, which is less than a byte */
+		return false;
 	out->len += used;
 	return true;
 }
