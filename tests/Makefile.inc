@@ -1,1 +1,43 @@
+# `make check` runs both suites.  To pick tests: make check-e2e PYTEST_FLAGS='-k timeout'.
+PYTHON = /usr/bin/python3
+PYTEST_FLAGS =
+
+check-local: check-unit check-e2e
+.PHONY: check-unit check-e2e
+
+if HAVE_CRITERION
+check_PROGRAMS = tests/unit/units
+tests_unit_units_SOURCES = \
+	tests/unit/support.c tests/unit/support.h \
+	tests/unit/test_argv.c \
+	tests/unit/test_base64.c \
+	tests/unit/test_buf.c \
+	tests/unit/test_digest.c \
+	tests/unit/test_error.c \
+	tests/unit/test_js.c \
+	tests/unit/test_js_read.c \
+	tests/unit/test_manifest.c \
+	tests/unit/test_protocol.c \
+	tests/unit/test_tar.c \
+	tests/unit/test_text.c \
+	tests/unit/test_tree.c \
+	tests/unit/test_util.c \
+	tests/unit/test_version.c
+tests_unit_units_LDADD = $(home_libs) $(CRITERION_LIBS)
+
+check-unit: tests/unit/units
+	$(AM_V_at)tests/unit/units
+else
+check-unit:
+	@echo "SKIPPED the unit tests: configure did not find Criterion"; test "$$CI" != true
+endif
+
+check-e2e: all-am
+	$(AM_V_at)ABX_BUILD='$(abs_builddir)' $(PYTHON) -B -m pytest -q '$(abs_srcdir)/tests/e2e' $(PYTEST_FLAGS)
+
+EXTRA_DIST += tests/e2e tests/fixtures
+
+dist-hook:
+	find '$(distdir)/tests' -name __pycache__ -prune -exec rm -rf {} +
+
 include tests/bench/Makefile.inc
