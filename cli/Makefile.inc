@@ -1,0 +1,23 @@
+bin_PROGRAMS += bin/abx
+bin_abx_SOURCES = cli/front.c
+bin_abx_LDADD = engine/libhome.a epp/libepp.a
+
+pkglibexec_PROGRAMS += libexec/abx/abx-cli
+libexec_abx_abx_cli_SOURCES = \
+	cli/cmd.h cli/cmd_engine.c cli/cmd_exec.c cli/cmd_files.c cli/cmd_process.c cli/cmd_provider.c cli/cmd_run.c \
+	cli/cmd_sandbox.c \
+	cli/command.c cli/command.h cli/help.c \
+	cli/connection.c cli/connection.h \
+	cli/feeder.c cli/feeder.h \
+	cli/http.c cli/http.h \
+	cli/interrupt.c cli/interrupt.h \
+	cli/job.c cli/job.h \
+	cli/launch.c cli/launch.h \
+	cli/main.c \
+	cli/output.c cli/output.h \
+	cli/path.c cli/path.h \
+	cli/receipt.c cli/receipt.h \
+	cli/sandbox.c cli/sandbox.h \
+	cli/store.c cli/store.h \
+	cli/transfer.h cli/download.c cli/upload.c
+libexec_abx_abx_cli_LDADD = $(home_libs) $(CURL_LIBS)

@@ -1,0 +1,36 @@
+/* The commands, and the flags that several have. */
+#pragma once
+
+#include "cli/command.h"
+
+extern const struct command cmd_run;
+extern const struct command cmd_create, cmd_list, cmd_info, cmd_kill, cmd_pause, cmd_resume;
+extern const struct command cmd_exec, cmd_logs, cmd_process;
+extern const struct command cmd_upload, cmd_download, cmd_files;
+extern const struct command cmd_provider, cmd_engine;
+
+#define ID_OPERAND OPERANDS("ID", 1)
+#define YES_FLAG FLAG("yes", 'y', .help = "Do not ask first")
+#define ENV_FLAG FLAG("env", 'e', FLAG_PAIRS, "KEY=VALUE", "Set an environment variable")
+
+/* What sandbox_create and upload_plan read. */
+#define CREATE_FLAGS \
+	FLAG("template", 'T', FLAG_TEXT, "NAME", "The template (default: base)"), ENV_FLAG, \
+	    FLAG("upload", 'u', FLAG_LIST, "PATH[:TO]", \
+		"Copy a file, or a folder's contents, to the working directory"), \
+	    FLAG("metadata", 'm', FLAG_PAIRS, "KEY=VALUE", "Label the sandbox"), \
+	    FLAG("cpu", 0, FLAG_INT, "N", "Processor cores", .min = 1), \
+	    FLAG("memory", 0, FLAG_INT, "MB", "Memory", .min = 1), FLAG("disk", 0, FLAG_INT, "MB", "Disk", .min = 1), \
+	    FLAG("gpu", 0, FLAG_TEXT, "KIND", "A GPU, as the provider names it"), \
+	    FLAG("request-timeout", 0, FLAG_INT, "S", "How long creation may take", .min = 1)
+
+/* What job_prepare reads, with --timeout. */
+#define JOB_FLAGS \
+	FLAG("cwd", 0, FLAG_TEXT, "DIR", "The working directory (default: the sandbox's)"), \
+	    FLAG("user", 0, FLAG_TEXT, "NAME", "Run as this user"), \
+	    FLAG("no-stdin", 'n', .help = "Give the command an empty stdin, and leave abx's unread")
+
+#define COMMAND_DETAILS \
+	"Several words are an exact argv. One word is a command line: it runs under sh -c if it has an operator\n" \
+	"such as | or &&, and is otherwise split into words with nothing expanded. abx exits with the command's " \
+	"status."

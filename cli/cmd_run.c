@@ -1,0 +1,127 @@
+/* abx run: one command in a sandbox of its own. */
+#include "cli/cmd.h"
+#include "cli/http.h"
+#include "cli/job.h"
+#include "cli/output.h"
+#include "cli/sandbox.h"
+#include "cli/transfer.h"
+
+#define KEEP_S 3600
+#define RENEWALS_PER_LEASE 3
+#define RENEW_RETRY_MS 1000
+
+/* A short lifetime, renewed while abx lives, so that not even SIGKILL leaves a sandbox for long. */
+struct lease {
+	struct worker worker;
+	const struct connection *connection;
+	int64_t seconds;
+};
+
+static void
+renew_lease(void *arg)
+{
+	const struct lease *lease = arg;
+	int period_ms = (int)(lease->seconds * 1000 / RENEWALS_PER_LEASE);
+	struct abx_error err;
+
+	/* A sandbox that does expire is reported by the call that misses it. */
+	for (int pause_ms = period_ms; !interrupt_wait(pause_ms);)
+		pause_ms = sandbox_renew(lease->connection, lease->seconds, 0, &err) == 0
+		    ? period_ms
+		    : (int)min_size(period_ms, RENEW_RETRY_MS);
+}
+
+static int64_t
+lease_seconds(const struct invocation *inv, bool renewable)
+{
+	int64_t usual = flag_given(inv, "keep") || !renewable ? KEEP_S : EPP_LIFETIME_DEFAULT_S;
+
+	if (!renewable)
+		usual = (int64_t)min_size(usual + flag_int(inv, "timeout", 0), EPP_LIFETIME_MAX_S);
+	return flag_int(inv, "lease", usual);
+}
+
+/* Every path is tried.  The command's own failure, which usually explains a missing file, decides the status. */
+static int
+collect_downloads(const struct invocation *inv, const struct connection *connection, int status, struct abx_error *err)
+{
+	js_foreach (item, flag_value(inv, "download")) {
+		auto_free char *remote = path_within(flag_text(inv, "cwd", NULL), js_as_string(item));
+		struct abx_error fault;
+
+		if (download(connection, remote, NULL, &fault) == 0 || interrupt_wait(0))
+			continue;
+		if (status != 0) {
+			output_notice("%s", fault.msg);
+		} else {
+			*err = fault;
+			status = -1;
+		}
+	}
+	return status;
+}
+
+static int
+use_sandbox(const struct invocation *inv, struct job *job, const struct strv *uploads, struct abx_error *err)
+{
+	if (upload_planned(job->connection, uploads, err) < 0)
+		return -1;
+
+	int status = job_run(job, err);
+	if (flag_given(inv, "keep") || flag_given(inv, "download"))
+		job_kill(job);
+	return collect_downloads(inv, job->connection, status, err);
+}
+
+static int
+handle_run(struct invocation *inv, struct abx_error *err)
+{
+	auto_connection struct connection connection = { 0 };
+	auto_job struct job job = { &connection, .collects = output.json };
+	auto_strv struct strv uploads = { 0 };
+	struct abx_error fault;
+
+	if (job_prepare(&job, inv, 0, err) < 0 || upload_plan(&uploads, inv, err) < 0 ||
+	    connection_open(&connection, inv, NULL, err) < 0)
+		return -1;
+
+	bool keep = flag_given(inv, "keep"), renewable = connection_has(&connection, EPP_TIMEOUT);
+	struct lease lease = { .connection = &connection, .seconds = lease_seconds(inv, renewable) };
+	if (sandbox_create(&connection, inv, flag_text(inv, "template", NULL), lease.seconds, NULL, err) < 0)
+		return -1;
+	if (keep)
+		output_notice("keeping %s", connection.reference);
+
+	int status = renewable ? worker_start(&lease.worker, renew_lease, &lease, err) : 0;
+	if (status == 0)
+		status = use_sandbox(inv, &job, &uploads, err);
+	worker_stop(&lease.worker);
+	if (!keep)
+		sandbox_discard(&connection);
+	else if (renewable && sandbox_renew(&connection, KEEP_S, GRACE_CLEANUP_MS, &fault) < 0)
+		output_notice("%s may end in less than an hour: %s", connection.reference, fault.msg);
+
+	inv->salvage = job_result(&job);
+	if (keep)
+		js_set(
+		    inv->salvage, JS_STR("sandbox_id", connection.sandbox_id), JS_STR("provider", connection.provider));
+	if (status >= 0 && output.json)
+		output_json(inv->salvage);
+	return status;
+}
+
+const struct command cmd_run = {
+	.name = "run",
+	.summary = "Run a command in a new sandbox, then delete the sandbox",
+	.details = COMMAND_DETAILS "\n\nExample: abx run --upload . --download dist -- make dist",
+	.operands = "-- COMMAND...",
+	.takes_command = true,
+	.flags = FLAGS(CREATE_FLAGS,
+	    FLAG("download", 'd', FLAG_LIST, "PATH", "Copy a file or folder here afterwards, even after a failure"),
+	    FLAG("timeout", 't', FLAG_INT, "S", "Kill the command after this long (default: never)"),
+	    FLAG("keep", 'k', .help = "Leave the sandbox for an hour, and print its id on stderr"),
+	    FLAG("lease", 0, FLAG_INT, "S", "How long the sandbox outlives a killed abx (default: 300)", .min = 1,
+		.max = EPP_LIFETIME_MAX_S),
+	    JOB_FLAGS),
+	.handler = handle_run,
+};

@@ -1,0 +1,32 @@
+/* Which provider a command talks to, with which settings, and about which sandbox. */
+#pragma once
+
+#include "cli/command.h"
+#include "engine/catalog.h"
+
+struct connection {
+	struct plugin *plugin;
+	const char *provider;
+	char *header;    /* the whole X-Abx-Connection line */
+	char *reference; /* provider:id, or NULL while there is no sandbox */
+	const char *sandbox_id;
+};
+
+#define auto_connection __attribute__((cleanup(connection_release)))
+
+/* The provider that is used when the command line names none, newly allocated. */
+char *connection_default_provider(void);
+
+/* sandbox is an id, a provider:id, or NULL.  The connection starts zeroed, and is released even on failure. */
+int connection_open(
+    struct connection *connection, const struct invocation *inv, const char *sandbox, struct abx_error *err);
+
+/* The same for a given provider; options are as from --opt. */
+int connection_open_provider(
+    struct connection *connection, const char *provider, json_object *options, struct abx_error *err);
+
+void connection_select(struct connection *connection, const char *sandbox_id);
+void connection_release(struct connection *connection);
+
+/* Whether the provider's manifest declares this. */
+bool connection_has(const struct connection *connection, enum epp_capability capability);

@@ -1,0 +1,356 @@
+#include "cli/http.h"
+
+#include <curl/curl.h>
+
+#include "cli/interrupt.h"
+#include "cli/launch.h"
+#include "cli/output.h"
+
+#define BUFFER_SIZE (256 * KIB)
+#define POLL_MS 1000
+
+/* libcurl's multi interface lets the caller push and pull, as tar_pack and tar_unpack need to. */
+struct exchange {
+	CURLM *multi;
+	CURL *easy;
+	struct curl_slist *headers;
+	char fault[CURL_ERROR_SIZE];
+	bool done;
+	CURLcode result;
+
+	const char *unsent;
+	size_t unsent_len;
+	bool starved, body_ended;
+
+	struct buf received;
+	bool lent;
+
+	int grace_ms;
+	int64_t give_up_at_ms; /* set by an interrupt */
+	int64_t wait_left_ms;
+};
+
+static size_t
+on_received(char *bytes, size_t, size_t len, void *arg)
+{
+	struct exchange *exchange = arg;
+
+	buf_add(&exchange->received, bytes, len);
+	return len;
+}
+
+static size_t
+on_body_wanted(char *bytes, size_t, size_t capacity, void *arg)
+{
+	struct exchange *exchange = arg;
+	size_t len = min_size(capacity, exchange->unsent_len);
+
+	if (len == 0) {
+		exchange->starved = !exchange->body_ended;
+		return exchange->starved ? CURL_READFUNC_PAUSE : 0;
+	}
+	memcpy(bytes, exchange->unsent, len);
+	exchange->unsent += len;
+	exchange->unsent_len -= len;
+	return len;
+}
+
+static bool
+is_starved(const struct exchange *exchange)
+{
+	return exchange->starved;
+}
+
+static bool
+has_received(const struct exchange *exchange)
+{
+	return exchange->received.len > 0 || exchange->wait_left_ms <= 0;
+}
+
+static bool
+is_done(const struct exchange *exchange)
+{
+	return exchange->done;
+}
+
+static int
+await_activity(struct exchange *exchange, struct abx_error *err)
+{
+	struct curl_waitfd stop = { .fd = interrupt_fd(), .events = CURL_WAIT_POLLIN };
+	int64_t start = monotonic_ms(), limit = exchange->wait_left_ms;
+	bool interrupted = exchange->give_up_at_ms != 0;
+
+	if (interrupted && (start >= exchange->give_up_at_ms || exchange->grace_ms == 0))
+		return interrupt_check(err);
+	if (interrupted)
+		limit = exchange->give_up_at_ms - start;
+
+	CURLMcode code = curl_multi_poll(exchange->multi, &stop, !interrupted, (int)min_size(limit, POLL_MS), NULL);
+	if (code != CURLM_OK)
+		return error_set(err, ABX_INTERNAL, "libcurl: %s", curl_multi_strerror(code));
+	if (stop.revents != 0)
+		exchange->give_up_at_ms = monotonic_ms() + exchange->grace_ms;
+	exchange->wait_left_ms -= monotonic_ms() - start;
+	return 0;
+}
+
+/* Work until reached() or the end. */
+static int
+drive(struct exchange *exchange, bool (*reached)(const struct exchange *), struct abx_error *err)
+{
+	while (!exchange->done && !reached(exchange)) {
+		int count;
+		CURLMcode code = curl_multi_perform(exchange->multi, &count);
+		const CURLMsg *message = curl_multi_info_read(exchange->multi, &count);
+
+		if (code != CURLM_OK)
+			return error_set(err, ABX_INTERNAL, "libcurl: %s", curl_multi_strerror(code));
+		if (message != NULL) {
+			exchange->done = true;
+			exchange->result = message->data.result;
+		} else if (!reached(exchange) && await_activity(exchange, err) < 0) {
+			return -1;
+		}
+	}
+	return 0;
+}
+
+char *
+http_escape(const char *text)
+{
+	char *escaped = xcheck(curl_easy_escape(NULL, text, 0)), *copy = xstrdup(escaped);
+
+	curl_free(escaped);
+	return copy;
+}
+
+static char *
+make_url(const struct connection *connection, const struct http_request *request, int port)
+{
+	struct buf url = { 0 };
+
+	buf_printf(&url, "http://" ENGINE_HOST ":%d/v1", port);
+	if (connection != NULL && connection->reference != NULL) {
+		auto_free char *sandbox = http_escape(connection->reference);
+
+		buf_printf(&url, "/sandboxes/%s", sandbox);
+	}
+	buf_add_text(&url, request->route);
+	if (request->path != NULL) {
+		auto_free char *path = http_escape(request->path);
+
+		buf_printf(&url, "?path=%s", path);
+	}
+	if (request->query != NULL)
+		buf_printf(&url, "%c%s", request->path != NULL ? '&' : '?', request->query);
+	return buf_take(&url);
+}
+
+static void
+add_header(struct exchange *exchange, const char *start, const char *rest)
+{
+	auto_free char *line = xformat("%s%s", start, rest);
+
+	exchange->headers = xcheck(curl_slist_append(exchange->headers, line));
+}
+
+static void
+set_body(struct exchange *exchange, const struct http_request *request)
+{
+	if (request->streams_body) {
+		curl_easy_setopt(exchange->easy, CURLOPT_UPLOAD, 1L);
+		curl_easy_setopt(exchange->easy, CURLOPT_UPLOAD_BUFFERSIZE, (long)BUFFER_SIZE);
+		curl_easy_setopt(exchange->easy, CURLOPT_READFUNCTION, on_body_wanted);
+		curl_easy_setopt(exchange->easy, CURLOPT_READDATA, exchange);
+	} else if (request->body != NULL) {
+		curl_easy_setopt(exchange->easy, CURLOPT_COPYPOSTFIELDS, js_print(request->body, NULL));
+		add_header(exchange, "Content-Type: ", "application/json");
+	}
+}
+
+/*
+ * Each exchange has a connection of its own.  On a reused one that dies, libcurl would send the request again, and
+ * that could run a command twice.
+ */
+static struct exchange *
+exchange_new(
+    const struct connection *connection, const struct http_request *request, const struct engine_record *engine)
+{
+	struct exchange *exchange = xalloc(sizeof(*exchange));
+	auto_free char *url = make_url(connection, request, engine->port);
+	CURL *easy = exchange->easy = xcheck(curl_easy_init());
+
+	exchange->grace_ms = request->grace_ms;
+	exchange->wait_left_ms = INT64_MAX;
+	add_header(exchange, "Authorization: Bearer ", engine->token);
+	add_header(exchange, "Expect:", "");
+	if (connection != NULL)
+		add_header(exchange, connection->header, "");
+	if (request->last_event_id != NULL)
+		add_header(exchange, "Last-Event-ID: ", request->last_event_id);
+	set_body(exchange, request);
+
+	curl_easy_setopt(easy, CURLOPT_URL, url);
+	curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method);
+	curl_easy_setopt(easy, CURLOPT_HTTPHEADER, exchange->headers);
+	curl_easy_setopt(easy, CURLOPT_PROXY, "");
+	curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+	curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, exchange->fault);
+	curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, (long)BUFFER_SIZE);
+	curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_received);
+	curl_easy_setopt(easy, CURLOPT_WRITEDATA, exchange);
+	exchange->multi = xcheck(curl_multi_init());
+	curl_multi_add_handle(exchange->multi, easy);
+	if (output.verbose)
+		output_notice("%s %s", request->method, url);
+	return exchange;
+}
+
+void
+exchange_release(struct exchange **slot)
+{
+	auto_free struct exchange *exchange = take(slot);
+
+	if (exchange == NULL)
+		return;
+	curl_multi_remove_handle(exchange->multi, exchange->easy);
+	curl_easy_cleanup(exchange->easy);
+	curl_multi_cleanup(exchange->multi);
+	curl_slist_free_all(exchange->headers);
+	buf_release(&exchange->received);
+}
+
+int
+http_error(json_object *envelope, struct abx_error *err)
+{
+	const char *type = "", *number = "", *message, *suggestion = "";
+	enum abx_code code = ABX_INTERNAL;
+
+	if (js_read(js_get(envelope, "error"), err, JS_FIELD("type", &type), JS_FIELD("code", &number),
+		JS_FIELD("message", &message, .required = true), JS_FIELD("suggestion", &suggestion)) < 0)
+		return error_recode(err, ABX_INTERNAL, "the engine reported a failure in an unknown form");
+	if (!error_lookup(type, &code))
+		error_lookup(number, &code);
+	error_set(err, code, "%s", message);
+	return error_suggest(err, "%s", suggestion);
+}
+
+static int
+link_broke(const struct exchange *exchange, struct abx_error *err)
+{
+	error_set(err, ABX_CONNECTION, "the link to the engine broke: %s",
+	    is_set(exchange->fault) ? exchange->fault : curl_easy_strerror(exchange->result));
+	return error_suggest(err, "engine.log in the abx home folder may say why.");
+}
+
+/* -1 if the answer is an error. */
+static int
+check_status(struct exchange *exchange, struct abx_error *err)
+{
+	long status = 0;
+
+	curl_easy_getinfo(exchange->easy, CURLINFO_RESPONSE_CODE, &status);
+	if (status >= 200 && status < 300)
+		return 0;
+	if (drive(exchange, is_done, err) < 0)
+		return -1;
+	if (exchange->result != CURLE_OK)
+		return link_broke(exchange, err);
+
+	auto_json json_object *envelope = js_parse(buf_text(&exchange->received), exchange->received.len, err);
+	if (envelope == NULL)
+		return error_set(err, ABX_INTERNAL, "the engine refused the request with HTTP status %ld", status);
+	return http_error(envelope, err);
+}
+
+struct exchange *
+exchange_start(const struct connection *connection, const struct http_request *request, struct abx_error *err)
+{
+	for (bool may_retry = request->engine == NULL;; may_retry = false) {
+		struct engine_record found;
+
+		if (request->engine == NULL && launch_engine(&found, err) < 0)
+			return NULL;
+		if (request->grace_ms < GRACE_CLEANUP_MS && interrupt_check(err) < 0)
+			return NULL;
+
+		auto_exchange struct exchange *exchange =
+		    exchange_new(connection, request, request->engine != NULL ? request->engine : &found);
+		if (drive(exchange, request->streams_body ? is_starved : has_received, err) < 0)
+			return NULL;
+		/* Only a request that reached nobody is safe to repeat. */
+		if (exchange->result != CURLE_COULDNT_CONNECT || !may_retry)
+			return exchange->starved || check_status(exchange, err) == 0 ? take(&exchange) : NULL;
+		launch_forget();
+	}
+}
+
+static void
+resume_body(struct exchange *exchange)
+{
+	exchange->starved = false;
+	if (!exchange->done)
+		curl_easy_pause(exchange->easy, CURLPAUSE_CONT);
+}
+
+int
+exchange_write(struct exchange *exchange, const void *bytes, size_t len, struct abx_error *err)
+{
+	if (interrupt_check(err) < 0)
+		return -1;
+	exchange->unsent = bytes;
+	exchange->unsent_len = len;
+	resume_body(exchange);
+	if (drive(exchange, is_starved, err) < 0)
+		return -1;
+	if (exchange->done)
+		return check_status(exchange, err) < 0 ? -1 : link_broke(exchange, err);
+	return 0;
+}
+
+ssize_t
+exchange_read(struct exchange *exchange, const void **ret_bytes, struct abx_error *err)
+{
+	if (exchange->lent) {
+		exchange->received.len = 0;
+		exchange->grace_ms = 0;
+		if (interrupt_check(err) < 0 || drive(exchange, has_received, err) < 0)
+			return -1;
+	}
+	exchange->lent = true;
+	*ret_bytes = exchange->received.data;
+	if (exchange->received.len == 0 && exchange->result != CURLE_OK)
+		return link_broke(exchange, err);
+	return (ssize_t)exchange->received.len;
+}
+
+void
+exchange_limit_wait(struct exchange *exchange, int ms)
+{
+	exchange->wait_left_ms = ms;
+}
+
+int
+exchange_finish(struct exchange *exchange, json_object **ret_answer, struct abx_error *err)
+{
+	exchange->body_ended = true;
+	if (exchange->starved)
+		resume_body(exchange);
+	if (drive(exchange, is_done, err) < 0 || check_status(exchange, err) < 0)
+		return -1;
+	if (exchange->result != CURLE_OK)
+		return link_broke(exchange, err);
+	if (ret_answer != NULL &&
+	    (*ret_answer = js_parse(buf_text(&exchange->received), exchange->received.len, err)) == NULL)
+		return error_recode(err, ABX_INTERNAL, "the engine's answer");
+	return 0;
+}
+
+int
+http_send(const struct connection *connection, const struct http_request *request, json_object **ret_answer,
+    struct abx_error *err)
+{
+	auto_exchange struct exchange *exchange = exchange_start(connection, request, err);
+
+	return exchange == NULL ? -1 : exchange_finish(exchange, ret_answer, err);
+}

@@ -1,0 +1,39 @@
+/*
+ * Stopping early, in good order.  SIGINT, SIGTERM and SIGHUP make the main thread's waits fail, so that it cleans
+ * up on its way out; a worker's waits fail in the same way when it is told to stop.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "epp/error.h"
+
+void interrupt_init(void);
+
+/* Die of the signal that came, if one did; from here on a signal is fatal at once. */
+void interrupt_finish(void);
+
+/* Readable once the calling thread should stop. */
+int interrupt_fd(void);
+
+/* Wait that long, and say whether the calling thread should stop. */
+bool interrupt_wait(int ms);
+
+/* -1 if the calling thread should stop. */
+int interrupt_check(struct abx_error *err);
+
+/* read and write_all for a descriptor that may block.  They fail with ECANCELED when the thread should stop. */
+ssize_t interruptible_read(int fd, void *bytes, size_t capacity);
+int interruptible_write(int fd, const void *bytes, size_t len);
+
+struct worker {
+	void (*work)(void *arg);
+	void *arg;
+	pthread_t thread;
+	int stop_fd;
+};
+
+int worker_start(struct worker *worker, void (*work)(void *arg), void *arg, struct abx_error *err);
+
+/* Tell it to stop and wait for it.  A zeroed worker is left alone. */
+void worker_stop(struct worker *worker);

@@ -1,0 +1,325 @@
+#include "cli/job.h"
+
+#include <inttypes.h>
+#include <signal.h>
+
+#include "cli/http.h"
+#include "cli/output.h"
+#include "engine/argv.h"
+#include "epp/base64.h"
+
+#define KEPT_MAX (8 * MIB)
+#define REATTACH_FOR_MS 10000
+#define REATTACH_PAUSE_MS 50
+#define CAUGHT_UP_MS 250
+#define EXIT_SIGPIPE (128 + SIGPIPE)
+
+static const char *const stream_names[] = { "stdout", "stderr", NULL };
+
+/* One answer of server-sent events. */
+struct events {
+	struct exchange *exchange;
+	struct lines lines;
+	struct buf id, decoded; /* the id is that of the event being read */
+	bool is_error;
+};
+
+static void
+events_release(struct events *events)
+{
+	exchange_release(&events->exchange);
+	buf_release(&events->lines.pending);
+	buf_release(&events->id);
+	buf_release(&events->decoded);
+}
+
+#define auto_events __attribute__((cleanup(events_release)))
+
+char *
+job_route(const char *pid, const char *rest)
+{
+	auto_free char *escaped = http_escape(pid);
+
+	return xformat("/processes/%s%s", escaped, rest);
+}
+
+int
+job_prepare(struct job *job, struct invocation *inv, int64_t default_timeout_s, struct abx_error *err)
+{
+	char **words = inv->command_words.items;
+	auto_json json_object *argv =
+	    words[1] == NULL ? argv_from_line(words[0], false, err) : js_strings((const char *const *)words);
+
+	if (argv == NULL || !is_set(words[0])) {
+		error_set(err, ABX_BAD_VALUE, "the command %s",
+		    argv == NULL ? "has an unclosed quote or ends in a backslash" : "is empty");
+		return invocation_misuse(inv, err);
+	}
+	job->request = js_object(JS_STR("cmd", words[0]), JS_STR("encoding", "base64"),
+	    JS_INT("timeout", flag_int(inv, "timeout", default_timeout_s)),
+	    JS_OPTIONAL(JS_REF("env", flag_value(inv, "env"))), JS_OPTIONAL(JS_REF("cwd", flag_value(inv, "cwd"))),
+	    JS_OPTIONAL(JS_REF("user", flag_value(inv, "user"))));
+	/* Without args, the engine reads cmd as a command line, by the same rules. */
+	if (words[1] != NULL)
+		js_set(job->request, JS_OWN("args", js_strings((const char *const *)words + 1)));
+	job->forwards_stdin = !flag_given(inv, "no-stdin");
+	return 0;
+}
+
+void
+job_release(struct job *job)
+{
+	js_release(&job->request);
+	js_release(&job->pid);
+	free(job->route);
+	free(job->last_event_id);
+	buf_release(&job->kept[0]);
+	buf_release(&job->kept[1]);
+}
+
+static int
+deliver(struct job *job, int stream, struct js_bytes base64, struct buf *bytes, struct abx_error *err)
+{
+	bytes->len = 0;
+	if (!base64_parse(bytes, base64.data, base64.len))
+		return error_set(err, ABX_INTERNAL, "the engine sent output that is not base64");
+	if (job->collects) {
+		size_t room = KEPT_MAX - job->kept[stream].len;
+
+		buf_add(&job->kept[stream], bytes->data, min_size(bytes->len, room));
+		job->truncated |= bytes->len > room;
+		return 0;
+	}
+	if (interruptible_write(STDOUT_FILENO + stream, bytes->data, bytes->len) == 0)
+		return 0;
+	job->reader_left = errno == EPIPE;
+	return error_errno(err, ABX_FILE, "cannot write to %s", stream_names[stream]);
+}
+
+static int
+note_exit(struct job *job, json_object *record, struct abx_error *err)
+{
+	if (js_read(record, err, JS_FIELD("exit_code", &job->exit_code, .required = true)) < 0)
+		return error_recode(err, ABX_INTERNAL, "the engine's answer");
+	job->ended = true;
+	job->ended_ms = monotonic_ms();
+	return 0;
+}
+
+static int
+note_pid(struct job *job, json_object *pid, struct abx_error *err)
+{
+	job->pid = js_ref(pid);
+	job->route = job_route(js_as_text(pid), "");
+	return job->forwards_stdin ? feeder_start(&job->feeder, job->connection, job->route, err) : 0;
+}
+
+static int
+handle_event(struct job *job, struct events *events, const char *text, size_t len, struct abx_error *err)
+{
+	auto_json json_object *event = js_parse(text, len, err);
+	struct js_bytes data = { "", 0 };
+	int64_t lost[2] = { 0 };
+	const char *type = "";
+
+	if (event == NULL ||
+	    js_read(event, err, JS_FIELD("type", &type), JS_FIELD("data", &data), JS_FIELD("stdout_bytes", &lost[0]),
+		JS_FIELD("stderr_bytes", &lost[1])) < 0)
+		return error_recode(err, ABX_INTERNAL, "an event from the engine");
+	if (events->is_error)
+		return http_error(event, err);
+	if (job->pid == NULL && js_get(event, "pid") != NULL && note_pid(job, js_get(event, "pid"), err) < 0)
+		return -1;
+	if (streq(type, "exit"))
+		return note_exit(job, event, err);
+	if (streq(type, "gap")) {
+		job->gap = job->truncated = true;
+		output_notice("output is missing here: %" PRId64 " bytes of stdout and %" PRId64
+			      " of stderr were not kept",
+		    lost[0], lost[1]);
+	}
+
+	int stream = list_index(stream_names, type);
+	return stream < 0 ? 0 : deliver(job, stream, data, &events->decoded, err);
+}
+
+static int
+handle_line(struct job *job, struct events *events, const char *line, size_t len, struct abx_error *err)
+{
+	if (has_prefix(line, "id: ")) {
+		events->id.len = 0;
+		buf_add_text(&events->id, line + strlen("id: "));
+	} else if (has_prefix(line, "event: ")) {
+		events->is_error = streq(line, "event: error");
+	} else if (has_prefix(line, "data: ")) {
+		if (handle_event(job, events, line + strlen("data: "), len - strlen("data: "), err) < 0)
+			return -1;
+		if (events->id.len > 0) {
+			free(job->last_event_id);
+			job->last_event_id = buf_take(&events->id);
+			job->event_count++;
+		}
+	}
+	return 0;
+}
+
+/* Handle events until the command's end, or only until it has a pid. */
+static int
+follow(struct job *job, const struct http_request *request, bool until_pid, struct abx_error *err)
+{
+	auto_events struct events events = { .exchange = exchange_start(job->connection, request, err) };
+
+	if (events.exchange == NULL)
+		return -1;
+	if (job->quits_when_idle)
+		exchange_limit_wait(events.exchange, CAUGHT_UP_MS);
+	while (!job->ended && !(until_pid && job->pid != NULL)) {
+		const void *bytes;
+		size_t len;
+		const char *line = lines_next(&events.lines, &len);
+
+		if (line != NULL) {
+			if (handle_line(job, &events, line, len, err) < 0)
+				return -1;
+			continue;
+		}
+
+		ssize_t received = exchange_read(events.exchange, &bytes, err);
+		if (received < 0)
+			return -1;
+		if (received == 0)
+			return job->quits_when_idle ? 0
+						    : error_set(err, ABX_CONNECTION, "the command's output broke off");
+		buf_add(&events.lines.pending, bytes, received);
+	}
+	return 0;
+}
+
+static int
+attach(struct job *job, struct abx_error *err)
+{
+	auto_free char *route = xformat("%s/stream", job->route);
+	const struct http_request request = { "GET", route, .query = "encoding=base64",
+		.last_event_id = job->last_event_id };
+
+	return follow(job, &request, false, err);
+}
+
+static bool
+can_reattach(const struct job *job, const struct abx_error *err)
+{
+	return job->route != NULL && connection_has(job->connection, EPP_PROCESS_ATTACH) &&
+	    (err->code == ABX_CONNECTION || err->code == ABX_PROVIDER_DIED || err->code == ABX_PROTOCOL);
+}
+
+/* The command outlives its provider and the engine, so pick its output up where it broke off. */
+static int
+reattach(struct job *job, struct abx_error *err)
+{
+	int64_t deadline = 0;
+
+	for (unsigned seen = ~job->event_count; can_reattach(job, err) && !interrupt_wait(REATTACH_PAUSE_MS);) {
+		/* An attempt that got through earns the next break a wait of its own. */
+		if (seen != job->event_count)
+			deadline = monotonic_ms() + REATTACH_FOR_MS;
+		else if (monotonic_ms() > deadline)
+			break;
+		seen = job->event_count;
+		if (attach(job, err) == 0)
+			return 0;
+	}
+	return -1;
+}
+
+static int
+start_stream(struct job *job, bool until_pid, struct abx_error *err)
+{
+	const struct http_request request = { "POST", "/commands/stream", .body = job->request,
+		.grace_ms = GRACE_START_MS };
+
+	return follow(job, &request, until_pid, err);
+}
+
+int
+job_run(struct job *job, struct abx_error *err)
+{
+	struct abx_error input_fault;
+	int status;
+
+	job->forwards_stdin = job->forwards_stdin && feeder_wanted(job->connection);
+	if (job->forwards_stdin)
+		js_set(job->request, JS_BOOL("stdin", true));
+	job->started_ms = monotonic_ms();
+	if ((status = start_stream(job, false, err)) < 0)
+		status = reattach(job, err);
+	if (feeder_stop(&job->feeder, &input_fault) < 0 && status == 0) {
+		*err = input_fault;
+		return -1;
+	}
+	if (status < 0)
+		return job->reader_left ? EXIT_SIGPIPE : -1;
+	/* Neither lost output nor a status that does not fit in a byte may pass for success. */
+	if ((job->exit_code & 0xff) == 0 && (job->exit_code != 0 || job->gap))
+		return 1;
+	return (int)(job->exit_code & 0xff);
+}
+
+int
+job_detach(struct job *job, struct abx_error *err)
+{
+	if (!connection_has(job->connection, EPP_EXEC_STREAM))
+		return error_set(err, ABX_UNSUPPORTED, "the provider %s lacks exec.stream, which --background needs",
+		    job->connection->provider);
+	job->forwards_stdin = false;
+	job->collects = true;
+	if (start_stream(job, true, err) < 0)
+		return -1;
+	return job->pid != NULL ? 0 : error_set(err, ABX_PROTOCOL, "the provider ran the command but gave no pid");
+}
+
+int
+job_replay(struct job *job, const char *pid, struct abx_error *err)
+{
+	job->pid = js_string(pid);
+	job->route = job_route(pid, "");
+	if (attach(job, err) == 0 || reattach(job, err) == 0)
+		return 0;
+	return job->reader_left ? EXIT_SIGPIPE : -1;
+}
+
+void
+job_kill(struct job *job)
+{
+	struct abx_error err;
+
+	if (job->route == NULL || job->ended ||
+	    http_call(job->connection, NULL, &err, "DELETE", job->route, .grace_ms = GRACE_CLEANUP_MS) == 0)
+		return;
+	if (err.code != ABX_NO_SANDBOX && err.code != ABX_NO_RESOURCE)
+		output_notice("process %s may still be running: %s", js_as_text(job->pid), err.msg);
+}
+
+/* Left to itself, json-c prints 0.003 with 17 digits. */
+static json_object *
+seconds(int64_t ms)
+{
+	auto_free char *text = xformat("%.3f", (double)ms / 1000);
+
+	return xcheck(json_object_new_double_s((double)ms / 1000, text));
+}
+
+json_object *
+job_result(struct job *job)
+{
+	json_object *result = js_object();
+
+	for (int i = 0; job->collects && stream_names[i] != NULL; i++)
+		js_set(result, JS_OWN(stream_names[i], js_string_len(buf_text(&job->kept[i]), job->kept[i].len)));
+	if (job->ended)
+		js_set(result, JS_INT("exit_code", job->exit_code));
+	if (job->ended && job->collects && job->started_ms != 0)
+		js_set(result, JS_OWN("execution_time", seconds(job->ended_ms - job->started_ms)));
+	if (job->collects)
+		js_set(result, JS_BOOL("truncated", job->truncated));
+	return result;
+}

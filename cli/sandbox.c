@@ -1,0 +1,56 @@
+#include "cli/sandbox.h"
+
+#include "cli/http.h"
+#include "cli/output.h"
+
+int
+sandbox_create(struct connection *connection, const struct invocation *inv, const char *template, int64_t lifetime_s,
+    json_object **ret_record, struct abx_error *err)
+{
+	static const struct {
+		const char *flag, *member;
+	} passed[] = {
+		{ "env", "envs" },
+		{ "metadata", "metadata" },
+		{ "cpu", "cpu" },
+		{ "memory", "memory" },
+		{ "disk", "disk" },
+		{ "gpu", "gpu" },
+		{ "request-timeout", "request_timeout" },
+	};
+	auto_json json_object *body =
+	    js_object(JS_OPTIONAL(JS_STR("template", template)), JS_INT("timeout", lifetime_s));
+	auto_json json_object *record = NULL;
+	const char *id;
+
+	for (size_t i = 0; i < countof(passed); i++)
+		js_set(body, JS_OPTIONAL(JS_REF(passed[i].member, flag_value(inv, passed[i].flag))));
+	/* If an interrupt outlasts the grace, this hangs up, and the engine deletes the sandbox. */
+	if (http_call(connection, &record, err, "POST", "/sandboxes", .body = body, .grace_ms = GRACE_START_MS) < 0 ||
+	    js_read(record, err, JS_FIELD("sandbox_id", &id, .required = true)) < 0)
+		return -1;
+	connection_select(connection, id);
+	if (ret_record != NULL)
+		*ret_record = take(&record);
+	return 0;
+}
+
+void
+sandbox_discard(const struct connection *connection)
+{
+	struct abx_error err;
+
+	/* Deleting is safe to repeat, and a second try meets a new provider or engine if the first killed one. */
+	for (int attempt = 0; attempt < 2; attempt++)
+		if (http_call(connection, NULL, &err, "DELETE", "", .grace_ms = GRACE_CLEANUP_MS) == 0)
+			return;
+	output_notice("%s could not be deleted, and lives until its timeout: %s", connection->reference, err.msg);
+}
+
+int
+sandbox_renew(const struct connection *connection, int64_t lifetime_s, int grace_ms, struct abx_error *err)
+{
+	auto_json json_object *body = js_object(JS_INT("timeout", lifetime_s));
+
+	return http_call(connection, NULL, err, "POST", "/timeout", .body = body, .grace_ms = grace_ms);
+}

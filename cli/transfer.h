@@ -1,0 +1,18 @@
+/* Copying files and folders to and from the selected sandbox, in constant memory. */
+#pragma once
+
+#include "cli/connection.h"
+#include "cli/path.h"
+
+/* A folder's contents go into remote.  A file becomes remote, or goes into it if that is a folder.  "-" is stdin. */
+int upload(const struct connection *connection, const char *local, const char *remote, struct abx_error *err);
+
+/* Check --upload before there is a sandbox, and turn it into local, remote, local, remote, ... */
+int upload_plan(struct strv *plan, const struct invocation *inv, struct abx_error *err);
+int upload_planned(const struct connection *connection, const struct strv *plan, struct abx_error *err);
+
+/*
+ * The same, the other way; "-" is stdout.  With a NULL local, remote lands in the current directory under its own
+ * name, and never through a symlink.
+ */
+int download(const struct connection *connection, const char *remote, const char *local, struct abx_error *err);
