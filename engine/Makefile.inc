@@ -11,3 +11,33 @@ engine_libhome_a_SOURCES = \
 	engine/version.c engine/version.h
 
 home_libs = engine/libhome.a $(epp_libs) $(TOML_LIBS) $(BSD_LIBS) -lstdc++
+
+pkglibexec_PROGRAMS += libexec/abx/abx-engine
+libexec_abx_abx_engine_SOURCES = \
+	engine/account.c engine/account.h \
+	engine/child.c engine/child.h \
+	engine/connection.c engine/connection.h \
+	engine/create.c engine/create.h \
+	engine/fifo.c engine/fifo.h \
+	engine/flow.h engine/flow_notices.c engine/flow_pipes.c \
+	engine/http.c engine/http.h \
+	engine/listing.c engine/listing.h \
+	engine/log.c engine/log.h \
+	engine/loop.c engine/loop.h \
+	engine/main.c \
+	engine/output.c engine/output.h \
+	engine/process.c engine/process.h \
+	engine/rbtree.h \
+	engine/record.c engine/record.h \
+	engine/redact.c engine/redact.h \
+	engine/request.c engine/request.h \
+	engine/router.c engine/router.h \
+	engine/routes_command.c \
+	engine/routes_engine.c \
+	engine/routes_file.c \
+	engine/routes_process.c \
+	engine/routes_sandbox.c \
+	engine/rpc.c engine/rpc.h \
+	engine/session.c engine/session.h \
+	engine/transfer.c engine/transfer.h
+libexec_abx_abx_engine_LDADD = $(home_libs) $(EVENT_LIBS) $(MHD_LIBS) $(PIPELINE_LIBS)

@@ -60,7 +60,7 @@ const struct error_kind error_kinds[ABX_CODE_COUNT] = {
 	[ABX_MISMATCH] = { "E8030", "ProviderMismatchError", 400, -32006, 2, "Name one provider, in one place." },
 };
 
-__attribute__((format(printf, 3, 0))) static void
+__attribute__((format(printf, 3, 0), nonnull(1))) static void
 compose(struct abx_error *err, const char *cause, const char *format, va_list args)
 {
 	char text[sizeof(err->msg)];

@@ -1,0 +1,26 @@
+/* One provider with one connection.  Two accounts never share a process or a session. */
+#pragma once
+
+#include "engine/child.h"
+#include "engine/rbtree.h"
+
+struct account {
+	struct launch launch;
+	struct child *child; /* for calls that have no session; for all of them if the provider is concurrent */
+
+	RB_ENTRY(account) entry;
+	char *fingerprint;
+	unsigned references;
+	int64_t used_ms;
+};
+
+/* A reference to the account of this connection.  named is as for connection_provider. */
+struct account *account_get(json_object *connection, const char *named, struct abx_error *err);
+struct account *account_ref(struct account *account);
+void account_release(struct account **slot);
+
+/* A reference to the child for a new session. */
+struct child *account_session_child(struct account *account);
+
+/* Close the accounts that nothing has referred to for idle_ms. */
+void account_sweep(int64_t idle_ms);

@@ -1,0 +1,25 @@
+/* A request's connection: which provider it means, and what that provider's process is to be given. */
+#pragma once
+
+#include "engine/catalog.h"
+
+/* From the X-Abx-Connection header, which may be NULL or empty. */
+json_object *connection_decode(const char *header, struct abx_error *err);
+
+/* Only the keys that mean something, checked, and in a fixed order: equal connections print alike. */
+json_object *connection_clean(json_object *connection, struct abx_error *err);
+
+/* named is the provider that the path names, or NULL; it must agree with the connection. */
+const char *connection_provider(json_object *clean, const char *named, struct abx_error *err);
+
+struct settings {
+	json_object *config, *core; /* for initialize */
+	json_object *options;       /* what the caller set, less the secrets */
+	json_object *environment;
+	json_object *secrets; /* an array of the values to mask */
+};
+
+/* Fill zeroed settings, which the caller releases also on failure. */
+int connection_resolve(
+    json_object *clean, const struct plugin *plugin, struct settings *settings, struct abx_error *err);
+void settings_release(struct settings *settings);

@@ -1,0 +1,16 @@
+/* Named pipes in a private folder, on tmpfs where there is one. */
+#pragma once
+
+#include "epp/error.h"
+
+struct fifo {
+	int fd;     /* both ends, non-blocking; -1 when closed */
+	char *path; /* NULL once unlinked */
+};
+
+int fifo_make(struct fifo *fifo, struct abx_error *err);
+void fifo_unlink(struct fifo *fifo);
+void fifo_close(struct fifo *fifo);
+
+/* Remove the folder, or the one that a killed engine left.  The caller holds the engine's lock. */
+void fifo_remove_folder(void);

@@ -1,0 +1,464 @@
+#include "engine/http.h"
+
+#include <arpa/inet.h>
+#include <microhttpd.h>
+#include <sys/epoll.h>
+
+#include "epp/text.h"
+
+#define CONNECTIONS_MAX 16384U
+#define IDLE_CONNECTION_S 120U
+#define BACKLOG_HIGH (256 * KIB)
+#define SEND_BLOCK (256 * KIB)
+#define ENDLESS_DISCARD_MAX GIB
+
+struct connection {
+	LIST_ENTRY(connection) entry;
+	struct MHD_Connection *mhd;
+	int fd;
+	bool suspended, hung_up;
+};
+
+struct http {
+	struct connection *connection;
+	const char *method, *path;
+	void *owner;
+
+	const struct http_reader *reader;
+	bool past_headers, body_ended;
+	size_t discarded;
+
+	struct MHD_Response *response;
+	int status;
+	bool queued;
+
+	/* A streamed reply. */
+	struct buf output;
+	size_t output_sent;
+	int64_t length;
+	watch_fn *drained;
+	bool congested, finished, aborted;
+};
+
+static const struct http_server *server;
+static struct MHD_Daemon *mhd;
+static struct watch activity, next_run, hang_ups;
+static int hang_up_fd;
+static LIST_HEAD(, connection) connections;
+static size_t exchanges;
+static int64_t last_exchange_ms;
+
+static void
+run(void *)
+{
+	MHD_UNSIGNED_LONG_LONG wait_ms;
+
+	MHD_run(mhd);
+	if (MHD_get_timeout(mhd, &wait_ms) == MHD_YES)
+		timer_start(&next_run, (int64_t)wait_ms);
+}
+
+/* False if the client has gone, so that there is nothing to wait for. */
+static bool
+suspend(struct connection *connection)
+{
+	if (!connection->suspended && !connection->hung_up) {
+		connection->suspended = true;
+		MHD_suspend_connection(connection->mhd);
+	}
+	return !connection->hung_up;
+}
+
+static void
+resume(struct connection *connection)
+{
+	if (connection->suspended) {
+		connection->suspended = false;
+		MHD_resume_connection(connection->mhd);
+		watch_poke(&activity);
+	}
+}
+
+/*
+ * libmicrohttpd does not watch a suspended connection, and libevent's EV_CLOSED misses a reset, so hang-ups
+ * have an epoll set of their own.
+ */
+static void
+notice_hang_ups(void *)
+{
+	struct epoll_event events[64];
+	int count = epoll_wait(hang_up_fd, events, countof(events), 0);
+
+	for (int i = 0; i < count; i++) {
+		struct connection *connection = events[i].data.ptr;
+
+		connection->hung_up = true;
+		resume(connection);
+	}
+}
+
+static void
+on_connection(void *, struct MHD_Connection *handle, void **slot, enum MHD_ConnectionNotificationCode change)
+{
+	struct connection *connection = *slot;
+
+	if (change == MHD_CONNECTION_NOTIFY_CLOSED) {
+		epoll_ctl(hang_up_fd, EPOLL_CTL_DEL, connection->fd, NULL);
+		LIST_REMOVE(connection, entry);
+		free(connection);
+		return;
+	}
+	*slot = connection = xalloc(sizeof(*connection));
+	connection->mhd = handle;
+	connection->fd = MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+	LIST_INSERT_HEAD(&connections, connection, entry);
+	epoll_ctl(hang_up_fd, EPOLL_CTL_ADD, connection->fd,
+	    &(struct epoll_event){ .events = EPOLLRDHUP | EPOLLONESHOT, .data.ptr = connection });
+}
+
+static void
+set_idle_limit(struct http *http, unsigned seconds)
+{
+	MHD_set_connection_option(http->connection->mhd, MHD_CONNECTION_OPTION_TIMEOUT, seconds);
+}
+
+static void
+on_completed(void *, struct MHD_Connection *, void **slot, enum MHD_RequestTerminationCode)
+{
+	struct http *http = take(slot);
+
+	if (http == NULL)
+		return;
+	server->end(http->owner);
+	set_idle_limit(http, IDLE_CONNECTION_S);
+	if (http->response != NULL)
+		MHD_destroy_response(http->response);
+	buf_release(&http->output);
+	free(http);
+	exchanges--;
+	last_exchange_ms = monotonic_ms();
+}
+
+static enum MHD_Result
+send_or_wait(struct http *http)
+{
+	/* An empty body is complete as soon as its headers leave. */
+	bool premature = http->drained != NULL && http->length == 0 && !http->finished;
+
+	if (http->response == NULL || premature)
+		return suspend(http->connection) ? MHD_YES : MHD_NO;
+	http->queued = true;
+	return MHD_queue_response(http->connection->mhd, http->status, http->response);
+}
+
+static enum MHD_Result
+after_headers(struct http *http)
+{
+	/* An answer now costs the connection, and only a client that waits for permission is sure to read it. */
+	bool answer_now = http->response != NULL && http_header(http, MHD_HTTP_HEADER_EXPECT) != NULL;
+	bool undecided = http->response == NULL && http->reader == NULL;
+
+	if (http_body_length(http) != 0 && (answer_now || undecided))
+		return send_or_wait(http);
+	http->past_headers = true;
+	return MHD_YES;
+}
+
+static enum MHD_Result
+offer_body(struct http *http, const char *bytes, size_t *len)
+{
+	if (http->response == NULL)
+		*len -= http->reader->data(bytes, *len, http->owner);
+	if (http->response == NULL)
+		return *len == 0 ? MHD_YES : send_or_wait(http);
+
+	http->discarded += *len;
+	*len = 0;
+	return http->discarded > ENDLESS_DISCARD_MAX && http_body_length(http) < 0 ? MHD_NO : MHD_YES;
+}
+
+/* libmicrohttpd calls this for the headers, for each piece of the body, for its end, and again after each resume. */
+static enum MHD_Result
+on_progress(void *, struct MHD_Connection *handle, const char *path, const char *method, const char *,
+    const char *bytes, size_t *len, void **slot)
+{
+	struct http *http = *slot;
+
+	if (http == NULL) {
+		*slot = http = xalloc(sizeof(*http));
+		http->connection = MHD_get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+		http->method = method;
+		http->path = path;
+		exchanges++;
+		server->begin(http);
+	}
+	if (!http->past_headers)
+		return after_headers(http);
+	if (*len > 0)
+		return offer_body(http, bytes, len);
+	if (!http->body_ended && http->response == NULL && http->reader != NULL) {
+		http->body_ended = true;
+		http->reader->end(http->owner);
+	}
+	return send_or_wait(http);
+}
+
+/* Decoding before routing would turn %2F into a separator and %00 into an end. */
+static size_t
+keep_encoded(void *, struct MHD_Connection *, char *text)
+{
+	return strlen(text);
+}
+
+static int
+open_listener(int *port, struct abx_error *err)
+{
+	struct sockaddr_in address = {
+		.sin_family = AF_INET, .sin_port = htons(*port), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)
+	};
+	socklen_t len = sizeof(address);
+	auto_fd int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) < 0 ||
+	    bind(fd, (struct sockaddr *)&address, len) < 0 || listen(fd, SOMAXCONN) < 0 ||
+	    getsockname(fd, (struct sockaddr *)&address, &len) < 0) {
+		error_errno(err, ABX_INTERNAL, "cannot listen on 127.0.0.1:%d", *port);
+		return error_suggest(err, "Choose another --port, or leave it out for any free one.");
+	}
+	*port = ntohs(address.sin_port);
+	return take_fd(&fd);
+}
+
+int
+http_listen(int port, const struct http_server *hooks, struct abx_error *err)
+{
+	int listener = open_listener(&port, err);
+
+	if (listener < 0)
+		return -1;
+	server = hooks;
+	last_exchange_ms = monotonic_ms();
+	hang_up_fd = epoll_create1(EPOLL_CLOEXEC);
+	/* clang-format off */
+	mhd = MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_progress, NULL,
+	    MHD_OPTION_LISTEN_SOCKET, listener,
+	    MHD_OPTION_CONNECTION_LIMIT, CONNECTIONS_MAX,
+	    MHD_OPTION_CONNECTION_TIMEOUT, IDLE_CONNECTION_S,
+	    MHD_OPTION_NOTIFY_CONNECTION, on_connection, NULL,
+	    MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL,
+	    MHD_OPTION_UNESCAPE_CALLBACK, keep_encoded, NULL,
+	    MHD_OPTION_END);
+	/* clang-format on */
+	if (hang_up_fd < 0 || mhd == NULL)
+		return error_errno(err, ABX_INTERNAL, "cannot start the HTTP server");
+
+	timer_init(&next_run, run, NULL);
+	watch_init(&activity, MHD_get_daemon_info(mhd, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd, EV_READ, run, NULL);
+	watch_set(&activity, true);
+	watch_init(&hang_ups, hang_up_fd, EV_READ, notice_hang_ups, NULL);
+	watch_set(&hang_ups, true);
+	return port;
+}
+
+void
+http_close(void)
+{
+	struct connection *connection;
+
+	LIST_FOREACH (connection, &connections, entry) {
+		connection->hung_up = true;
+		resume(connection);
+	}
+	watch_stop(&activity);
+	watch_stop(&next_run);
+	watch_stop(&hang_ups);
+	MHD_stop_daemon(take(&mhd));
+}
+
+int64_t
+http_idle_ms(void)
+{
+	return exchanges > 0 ? 0 : monotonic_ms() - last_exchange_ms;
+}
+
+void
+http_own(struct http *http, void *owner)
+{
+	http->owner = owner;
+}
+
+const char *
+http_method(const struct http *http)
+{
+	return http->method;
+}
+
+const char *
+http_path(const struct http *http)
+{
+	return http->path;
+}
+
+const char *
+http_header(const struct http *http, const char *name)
+{
+	return MHD_lookup_connection_value(http->connection->mhd, MHD_HEADER_KIND, name);
+}
+
+int64_t
+http_body_length(const struct http *http)
+{
+	const char *length = http_header(http, MHD_HTTP_HEADER_CONTENT_LENGTH);
+
+	if (http_header(http, MHD_HTTP_HEADER_TRANSFER_ENCODING) != NULL)
+		return -1;
+	return length != NULL ? strtoll(length, NULL, 10) : 0;
+}
+
+json_object *
+http_decode(const char *text, size_t len)
+{
+	auto_free char *copy = xcheck(strndup(text, len));
+
+	len = MHD_http_unescape(copy);
+	return utf8_valid(copy, len) ? js_string_len(copy, len) : NULL;
+}
+
+struct query {
+	json_object *values;
+	const char *bad_key;
+};
+
+static enum MHD_Result
+add_query_value(void *arg, enum MHD_ValueKind, const char *key, const char *text)
+{
+	struct query *query = arg;
+	json_object *value = text != NULL ? http_decode(text, strlen(text)) : js_string("");
+
+	js_set(query->values, JS_OWN(key, value));
+	if (value == NULL)
+		query->bad_key = key;
+	return MHD_YES;
+}
+
+json_object *
+http_query(const struct http *http, struct abx_error *err)
+{
+	struct query query = { .values = js_object() };
+
+	MHD_get_connection_values(http->connection->mhd, MHD_GET_ARGUMENT_KIND, add_query_value, &query);
+	if (query.bad_key != NULL) {
+		error_set(err, ABX_BAD_VALUE, "\"%.80s\" must be UTF-8", query.bad_key);
+		js_release(&query.values);
+	}
+	return query.values;
+}
+
+void
+http_read(struct http *http, const struct http_reader *reader)
+{
+	/* A command's input may be silent for hours. */
+	if (http_body_length(http) < 0)
+		set_idle_limit(http, 0);
+	http->reader = reader;
+	resume(http->connection);
+}
+
+void
+http_read_more(struct http *http)
+{
+	resume(http->connection);
+}
+
+static void
+set_response(struct http *http, int status, const char *type, struct MHD_Response *response)
+{
+	if (http->response != NULL)
+		MHD_destroy_response(http->response);
+	http->response = xcheck(response);
+	http->status = status;
+	MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
+	resume(http->connection);
+}
+
+void
+http_reply(struct http *http, int status, const char *type, struct buf *body)
+{
+	size_t len = body->len;
+
+	if (http->queued) {
+		http->aborted = true;
+		resume(http->connection);
+		return;
+	}
+	http->drained = NULL;
+	set_response(http, status, type, MHD_create_response_from_buffer(len, buf_take(body), MHD_RESPMEM_MUST_FREE));
+}
+
+static ssize_t
+give_output(void *arg, uint64_t position, char *block, size_t capacity)
+{
+	struct http *http = arg;
+	size_t len = min_size(http_backlog(http), capacity);
+
+	/* The last byte of a known length waits until the producer has vouched for the whole. */
+	if (len > 0 && !http->finished && (int64_t)(position + len) == http->length)
+		len--;
+	if (len == 0 && http->finished)
+		return MHD_CONTENT_READER_END_OF_STREAM;
+	if (len == 0)
+		return !http->aborted && suspend(http->connection) ? 0 : MHD_CONTENT_READER_END_WITH_ERROR;
+
+	memcpy(block, http->output.data + http->output_sent, len);
+	http->output_sent += len;
+	if (http->output_sent >= http_backlog(http) && (http_backlog(http) == 0 || http->output_sent >= BACKLOG_HIGH)) {
+		buf_drop_front(&http->output, http->output_sent);
+		http->output_sent = 0;
+	}
+	if (http->congested && http_backlog(http) < BACKLOG_HIGH / 2) {
+		http->congested = false;
+		http->drained(http->owner);
+	}
+	return (ssize_t)len;
+}
+
+void
+http_stream(struct http *http, const char *type, int64_t length, watch_fn *drained)
+{
+	/* A chunked body goes through the connection's own buffer instead of the block. */
+	size_t block = length > 0 ? min_size(length, SEND_BLOCK) : 1;
+	uint64_t size = length < 0 ? MHD_SIZE_UNKNOWN : (uint64_t)length;
+
+	http->length = length;
+	http->drained = drained;
+	set_idle_limit(http, 0);
+	set_response(http, MHD_HTTP_OK, type, MHD_create_response_from_callback(size, block, give_output, http, NULL));
+	MHD_add_response_header(http->response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-cache");
+}
+
+struct buf *
+http_output(struct http *http)
+{
+	return &http->output;
+}
+
+size_t
+http_backlog(const struct http *http)
+{
+	return http->output.len - http->output_sent;
+}
+
+bool
+http_flush(struct http *http)
+{
+	resume(http->connection);
+	http->congested |= http_backlog(http) >= BACKLOG_HIGH;
+	return !http->congested;
+}
+
+void
+http_finish(struct http *http)
+{
+	http->finished = true;
+	resume(http->connection);
+}

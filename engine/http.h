@@ -1,0 +1,59 @@
+/* An HTTP/1.1 server on the loop.  Bodies stream both ways with backpressure, and a hang-up is noticed at once. */
+#pragma once
+
+#include "engine/loop.h"
+
+/* One request and its reply. */
+struct http;
+
+struct http_server {
+	/* The headers are in.  Now or later, the owner reads the body or replies. */
+	void (*begin)(struct http *http);
+	/* The reply was sent or the client has gone, and the exchange is no more.  Never called from an http_ function.
+	 */
+	void (*end)(void *owner);
+};
+
+/* Listen on loopback.  Returns the port, which port 0 leaves to the kernel. */
+int http_listen(int port, const struct http_server *server, struct abx_error *err);
+void http_close(void);
+
+/* How long there has been no exchange; 0 during one. */
+int64_t http_idle_ms(void);
+
+/* owner is the argument of every callback about this exchange. */
+void http_own(struct http *http, void *owner);
+const char *http_method(const struct http *http);
+const char *http_path(const struct http *http); /* still percent-encoded */
+const char *http_header(const struct http *http, const char *name);
+int64_t http_body_length(const struct http *http); /* -1 if it is chunked */
+
+/* Percent-decoded text as a JSON string; NULL if that is not UTF-8. */
+json_object *http_decode(const char *text, size_t len);
+
+/* The query as an object of strings. */
+json_object *http_query(const struct http *http, struct abx_error *err);
+
+struct http_reader {
+	/* Returns how much it took.  After less than len, nothing comes until http_read_more. */
+	size_t (*data)(const char *bytes, size_t len, void *owner);
+	void (*end)(void *owner);
+};
+
+/* A reply ends the reading: the rest of the body is discarded. */
+void http_read(struct http *http, const struct http_reader *reader);
+void http_read_more(struct http *http);
+
+/* The body is taken.  This also replaces a stream of which nothing has left yet; later than that, it aborts it. */
+void http_reply(struct http *http, int status, const char *type, struct buf *body);
+
+/*
+ * Reply 200 with a body that follows; length is -1 if unknown.  Append to http_output, then flush.  A flush
+ * that returns false asks the producer to wait until drained is called.  Only http_finish lets the client
+ * see a complete body.
+ */
+void http_stream(struct http *http, const char *type, int64_t length, watch_fn *drained);
+struct buf *http_output(struct http *http);
+size_t http_backlog(const struct http *http);
+bool http_flush(struct http *http);
+void http_finish(struct http *http);

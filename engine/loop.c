@@ -1,0 +1,124 @@
+#include "engine/loop.h"
+
+#include <err.h>
+
+static struct event_base *base;
+
+void
+loop_init(void)
+{
+	if ((base = event_base_new()) == NULL)
+		errx(1, "cannot make an event loop");
+}
+
+void
+loop_run(void)
+{
+	event_base_loop(base, EVLOOP_NO_EXIT_ON_EMPTY);
+}
+
+void
+loop_break(void)
+{
+	event_base_loopbreak(base);
+}
+
+static void
+fire(evutil_socket_t, short, void *arg)
+{
+	struct watch *watch = arg;
+
+	watch->fn(watch->arg);
+}
+
+void
+watch_init(struct watch *watch, int fd, short what, watch_fn *fn, void *arg)
+{
+	watch->fn = fn;
+	watch->arg = arg;
+	event_assign(&watch->event, base, fd, (short)(what != 0 ? what | EV_PERSIST : 0), fire, watch);
+}
+
+void
+watch_set(struct watch *watch, bool on)
+{
+	if (on)
+		event_add(&watch->event, NULL);
+	else
+		watch_stop(watch);
+}
+
+void
+watch_stop(struct watch *watch)
+{
+	if (watch->fn != NULL)
+		event_del(&watch->event);
+}
+
+void
+watch_poke(struct watch *watch)
+{
+	event_active(&watch->event, EV_TIMEOUT, 0);
+}
+
+void
+timer_init(struct watch *timer, watch_fn *fn, void *arg)
+{
+	watch_init(timer, -1, 0, fn, arg);
+}
+
+void
+timer_start(struct watch *timer, int64_t ms)
+{
+	event_add(&timer->event, &(struct timeval){ .tv_sec = ms / 1000, .tv_usec = ms % 1000 * 1000 });
+}
+
+void
+op_begin(struct op *op, op_done_fn *done, void *arg, void (*detach)(struct op *), void *finisher)
+{
+	*op = (struct op){ .done = done, .arg = arg, .detach = detach, .finisher = finisher };
+}
+
+void
+op_finish(struct op *op, json_object *result, const struct abx_error *err)
+{
+	op->detach = NULL;
+	op->finisher = NULL;
+	op->done(result, err, op->arg);
+}
+
+void
+op_cancel(struct op *op)
+{
+	if (op->detach != NULL)
+		take (&op->detach)(op);
+	op->finisher = NULL;
+}
+
+static void
+leave_queue(struct op *op)
+{
+	TAILQ_REMOVE((struct op_queue *)op->finisher, op, entry);
+}
+
+void
+op_queue_add(struct op_queue *queue, struct op *op, op_done_fn *done, void *arg)
+{
+	op_begin(op, done, arg, leave_queue, queue);
+	TAILQ_INSERT_TAIL(queue, op, entry);
+}
+
+void
+op_queue_finish(struct op_queue *queue, json_object *result, const struct abx_error *err)
+{
+	struct op_queue due = TAILQ_HEAD_INITIALIZER(due);
+	struct op *op;
+
+	TAILQ_CONCAT(&due, queue, entry);
+	TAILQ_FOREACH (op, &due, entry)
+		op->finisher = &due;
+	while ((op = TAILQ_FIRST(&due)) != NULL) {
+		TAILQ_REMOVE(&due, op, entry);
+		op_finish(op, result, err);
+	}
+}

@@ -1,0 +1,11 @@
+/* What becomes of a command's output: one JSON answer, or server-sent events.  Both set up the request's flow. */
+#pragma once
+
+#include "engine/request.h"
+
+#define OUTPUT_ENCODINGS JS_CHOICES("utf-8", "base64")
+
+void output_collect(struct request *req, bool base64);
+
+/* offsets are where the client expects stdout and stderr to start; a later start is reported as a gap. */
+void output_stream(struct request *req, bool base64, const int64_t offsets[2]);

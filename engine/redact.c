@@ -1,0 +1,39 @@
+#include "engine/redact.h"
+
+#include "epp/text.h"
+
+#define SECRET_MIN 4 /* masking shorter values would only garble the text */
+
+/* Hidden bytes are marked first and replaced last, so that secrets which overlap all vanish. */
+static void
+mask(struct buf *out, json_object *secrets, const char *text, size_t len)
+{
+	auto_free bool *hidden = xalloc(len * sizeof(bool));
+
+	js_foreach (item, secrets) {
+		const char *secret = js_as_text(item), *at = text;
+		size_t secret_len = strlen(secret);
+
+		for (; secret_len >= SECRET_MIN && (at = memmem(at, text + len - at, secret, secret_len)) != NULL; at++)
+			memset(hidden + (at - text), true, secret_len);
+	}
+	for (size_t i = 0; i < len; i++) {
+		if (!hidden[i])
+			buf_add(out, text + i, 1);
+		else if (i == 0 || !hidden[i - 1])
+			buf_add_text(out, "***");
+	}
+}
+
+char *
+redact(json_object *secrets, const char *text, size_t len)
+{
+	auto_buf struct buf masked = { 0 };
+	struct buf out = { 0 };
+
+	/* Twice: a secret may hold a line break, and dropping an escape may join the halves of one. */
+	mask(&masked, secrets, text, len);
+	auto_free char *printable = text_printable(masked.data, masked.len);
+	mask(&out, secrets, printable, strlen(printable));
+	return buf_take(&out);
+}

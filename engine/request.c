@@ -1,0 +1,189 @@
+#include "engine/request.h"
+
+#include "engine/log.h"
+#include "epp/text.h"
+
+static void
+drop_state(struct request *req)
+{
+	if (req->state_free != NULL)
+		take (&req->state_free)(req->state);
+	free_at(&req->state);
+}
+
+void
+request_free(struct request *req)
+{
+	op_cancel(&req->op);
+	op_cancel(&req->flow.op);
+	drop_state(req);
+	child_release(&req->child);
+	session_release(&req->session);
+	account_release(&req->account);
+	js_release(&req->path);
+	js_release(&req->query);
+	js_release(&req->body);
+	js_release(&req->record);
+	js_release(&req->connection);
+	buf_release(&req->unparsed_body);
+	free(req);
+}
+
+void *
+request_new_state(struct request *req, size_t size, void (*release)(void *state))
+{
+	drop_state(req);
+	req->state_free = release;
+	return req->state = xalloc(size);
+}
+
+int
+request_require(struct request *req, unsigned needs, struct abx_error *err)
+{
+	const struct manifest *manifest = req->account->launch.plugin->manifest;
+	unsigned has = req->child != NULL ? req->child->capabilities : manifest->capabilities;
+
+	if (needs == 0 || (has & needs) != 0)
+		return 0;
+
+	auto_json json_object *names = epp_capability_names(needs);
+	return error_set(
+	    err, ABX_UNSUPPORTED, "the provider %s does not support %s", manifest->id, js_as_string(js_at(names, 0)));
+}
+
+static void
+on_prepared(json_object *record, const struct abx_error *err, void *arg)
+{
+	struct request *req = arg;
+	struct abx_error failure;
+
+	if (err != NULL || record != NULL) {
+		req->connected = true;
+		js_release(&req->record);
+		req->record = js_ref(record);
+	}
+	if (req->session != NULL)
+		req->connects_seen = req->session->connects;
+	if (err == NULL &&
+	    (request_require(req, req->route->needs, &failure) < 0 || req->route->handle(req, &failure) < 0))
+		err = &failure;
+	if (err != NULL)
+		request_fail(req, err);
+}
+
+void
+request_run(struct request *req)
+{
+	struct abx_error err;
+
+	if (req->route->scope == ROUTE_SANDBOX)
+		session_await(req->session, &req->op, on_prepared, req);
+	else if (req->route->scope == ROUTE_PROVIDER)
+		child_await(req->child, &req->op, on_prepared, req);
+	else if (req->route->handle(req, &err) < 0)
+		request_fail(req, &err);
+}
+
+int
+request_call(struct request *req, const char *method, json_object *params, op_done_fn *done)
+{
+	rpc_call(req->child->peer, &req->op, method, params, child_call_timeout_ms(req->child), done, req);
+	js_release(&params);
+	return 0;
+}
+
+void
+request_reply(struct request *req, int status, json_object *body)
+{
+	auto_buf struct buf text = { 0 };
+	size_t len;
+	const char *printed = js_print(body, &len);
+
+	buf_add(&text, printed, len);
+	js_release(&body);
+	http_reply(req->http, status, "application/json", &text);
+}
+
+void
+request_reply_ok(json_object *, const struct abx_error *err, void *arg)
+{
+	if (err != NULL)
+		request_fail(arg, err);
+	else
+		request_reply(arg, 200, js_object(JS_BOOL("ok", true)));
+}
+
+void
+request_reply_converted(struct request *req, json_object *result, const struct abx_error *err,
+    json_object *(*convert)(json_object *result, struct abx_error *err))
+{
+	struct abx_error fault;
+	json_object *body = err == NULL ? convert(result, &fault) : NULL;
+
+	if (body != NULL)
+		request_reply(req, 200, body);
+	else
+		request_fail_answer(req, err, &fault);
+}
+
+void
+request_fail_answer(struct request *req, const struct abx_error *err, struct abx_error *fault)
+{
+	if (err == NULL)
+		error_recode(fault, ABX_PROTOCOL, "the provider's answer");
+	request_fail(req, err != NULL ? err : fault);
+}
+
+bool
+request_retry(struct request *req, const struct abx_error *err)
+{
+	/* Many plugins say only "not found", of a sandbox as of a file. */
+	bool maybe_forgotten = err->code == ABX_NO_SANDBOX || err->code == ABX_NO_RESOURCE;
+
+	if (!maybe_forgotten || req->session == NULL || req->route->scope != ROUTE_SANDBOX || req->connected ||
+	    req->flow.opened)
+		return false;
+	req->connected = true;
+	if (req->connects_seen == req->session->connects)
+		session_forget(req->session);
+	request_run(req);
+	return true;
+}
+
+static void
+add_member(struct buf *out, const char *prefix, const char *text)
+{
+	buf_add_text(out, prefix);
+	text_escape(out, text, strlen(text));
+	buf_add_text(out, "\"");
+}
+
+void
+request_open_envelope(struct request *req, struct buf *out, const struct abx_error *err)
+{
+	const struct error_kind *kind = &error_kinds[err->code];
+
+	log_line("%.16s %.200s: %d %s %s", http_method(req->http), http_path(req->http), kind->http_status, kind->code,
+	    err->msg);
+	add_member(out, "{\"error\":{\"type\":\"", kind->type);
+	add_member(out, ",\"code\":\"", kind->code);
+	add_member(out, ",\"message\":\"", err->msg);
+	add_member(out, ",\"suggestion\":\"", error_suggestion(err));
+	add_member(out, ",\"docs_url\":\"", "");
+}
+
+void
+request_fail(struct request *req, const struct abx_error *err)
+{
+	auto_buf struct buf body = { 0 };
+
+	if (request_retry(req, err))
+		return;
+	if (err->code == ABX_NO_SANDBOX && req->session != NULL)
+		session_forget(req->session);
+	request_open_envelope(req, &body, err);
+	buf_add_text(&body, "}}");
+	op_cancel(&req->op);
+	op_cancel(&req->flow.op);
+	http_reply(req->http, error_kinds[err->code].http_status, "application/json", &body);
+}

@@ -1,0 +1,88 @@
+/* An API request, as a route's handler sees it.  All that it owns is cancelled and freed when the client goes. */
+#pragma once
+
+#include "engine/flow.h"
+#include "engine/http.h"
+#include "engine/session.h"
+
+struct request;
+
+/* What the router prepares before the handler runs. */
+enum route_scope {
+	ROUTE_ENGINE,   /* nothing */
+	ROUTE_ACCOUNT,  /* account */
+	ROUTE_PROVIDER, /* a ready child too: that of the sandbox's session if there is one */
+	ROUTE_SANDBOX,  /* a connected session too */
+};
+
+struct route {
+	const char *method, *path; /* after /v1; ":name" matches one segment */
+	enum route_scope scope;
+	unsigned needs; /* any one of these capabilities */
+	/* Reply, start something that will, or return -1.  It runs again if the session has to be rebuilt. */
+	int (*handle)(struct request *req, struct abx_error *err);
+	bool raw_body; /* the handler reads the body itself */
+};
+
+struct request {
+	struct http *http;
+	const struct route *route;
+	json_object *path, *query, *body; /* path holds the ":name" segments */
+	const char *sandbox_id;
+
+	struct account *account;
+	struct session *session;
+	struct child *child;
+	json_object *record; /* the sandbox's, if this request had to connect */
+
+	struct op op;
+	struct flow flow;
+	void *state; /* the handler's */
+
+	void (*state_free)(void *state);
+	json_object *connection;
+	struct buf unparsed_body;
+	unsigned connects_seen;
+	bool connected;
+};
+
+void request_free(struct request *req);
+
+/* Give the request zeroed state of this size, in place of any that it had.  release, if not NULL, empties it. */
+void *request_new_state(struct request *req, size_t size, void (*release)(void *state));
+
+/* Wait for what the route's scope asks for, then run the handler. */
+void request_run(struct request *req);
+
+/* ABX_UNSUPPORTED unless the provider has any one of needs. */
+int request_require(struct request *req, unsigned needs, struct abx_error *err);
+
+/* params for a call about this sandbox. */
+#define request_params(req, ...) js_object(JS_STR("sandbox_id", (req)->sandbox_id) __VA_OPT__(, ) __VA_ARGS__)
+
+/* Call the provider, with the request as done's argument.  params is consumed.  Returns 0, for a handler to return. */
+int request_call(struct request *req, const char *method, json_object *params, op_done_fn *done);
+
+/* body is consumed. */
+void request_reply(struct request *req, int status, json_object *body);
+
+/* A completion that answers {"ok":true} or the error. */
+op_done_fn request_reply_ok;
+
+/* Reply with what convert makes of the result, or with the error; a result that convert refuses is the provider's
+ * fault. */
+void request_reply_converted(struct request *req, json_object *result, const struct abx_error *err,
+    json_object *(*convert)(json_object *result, struct abx_error *err));
+
+/* If err says that the provider has forgotten the sandbox, and nothing has happened yet: connect once, and start over.
+ */
+bool request_retry(struct request *req, const struct abx_error *err);
+
+/* Retry if that can help, or else reply with the error. */
+void request_fail(struct request *req, const struct abx_error *err);
+
+/* Fail with a call's err or, if that is NULL, with fault: what was wrong with its result. */
+void request_fail_answer(struct request *req, const struct abx_error *err, struct abx_error *fault);
+
+/* Log err, and append {"error":{... without its two closing braces. */
+void request_open_envelope(struct request *req, struct buf *out, const struct abx_error *err);

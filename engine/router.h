@@ -1,0 +1,10 @@
+/* The front door: guards, the route tables, the JSON body and the connection. */
+#pragma once
+
+#include "engine/request.h"
+
+/* Each ends with { 0 }, and stands in routes_NAME.c. */
+extern const struct route engine_routes[], sandbox_routes[], command_routes[], process_routes[], file_routes[];
+
+/* Serve the API on loopback to holders of token, which must last.  Returns the port. */
+int router_listen(int port, const char *token, struct abx_error *err);

@@ -1,0 +1,195 @@
+/* The life of a sandbox. */
+#include "engine/create.h"
+#include "engine/record.h"
+#include "engine/router.h"
+
+#define LIST_LIMIT_DEFAULT 100
+#define LIST_PAGES_MAX 10000
+
+struct listing {
+	const char *status;
+	int64_t limit, offset, seen, pages;
+	json_object *sandboxes;
+};
+
+static void
+listing_release(void *state)
+{
+	js_release(&((struct listing *)state)->sandboxes);
+}
+
+static op_done_fn on_page;
+
+static int
+ask_for_page(struct request *req, const char *cursor)
+{
+	struct listing *listing = req->state;
+
+	return request_call(req, "sandbox.list",
+	    js_object(JS_INT("limit", listing->limit + listing->offset), JS_OPTIONAL(JS_STR("status", listing->status)),
+		JS_OPTIONAL(JS_STR("cursor", cursor))),
+	    on_page);
+}
+
+/* Providers may ignore status and limit, so both are applied here too. */
+static void
+on_page(json_object *result, const struct abx_error *err, void *arg)
+{
+	struct request *req = arg;
+	struct listing *listing = req->state;
+	struct abx_error fault;
+	auto_json json_object *page =
+	    err == NULL ? record_list(result, "sandboxes", record_sandbox_info, &fault) : NULL;
+	const char *cursor = js_as_string(js_get(result, "next"));
+
+	if (page != NULL && ++listing->pages > LIST_PAGES_MAX) {
+		error_set(&fault, ABX_BAD_VALUE, "the pages never end");
+		js_release(&page);
+	}
+	if (page == NULL) {
+		request_fail_answer(req, err, &fault);
+		return;
+	}
+	js_foreach (info, page) {
+		if (listing->status != NULL && !streq(js_as_string(js_get(info, "status")), listing->status))
+			continue;
+		if (listing->seen++ >= listing->offset && listing->seen <= listing->offset + listing->limit)
+			js_append(listing->sandboxes, js_ref(info));
+	}
+	if (is_set(cursor) && listing->seen < listing->offset + listing->limit)
+		ask_for_page(req, cursor);
+	else
+		request_reply(req, 200, js_object(JS_REF("sandboxes", listing->sandboxes)));
+}
+
+static int
+handle_list(struct request *req, struct abx_error *err)
+{
+	struct listing *listing = request_new_state(req, sizeof(*listing), listing_release);
+
+	listing->limit = LIST_LIMIT_DEFAULT;
+	listing->sandboxes = js_array();
+	if (js_read_text(req->query, err, JS_FIELD("status", &listing->status, .choices = SANDBOX_STATUSES),
+		JS_FIELD("limit", &listing->limit, .min = 1, .max = INT32_MAX),
+		JS_FIELD("offset", &listing->offset, .max = INT32_MAX)) < 0)
+		return -1;
+	return ask_for_page(req, NULL);
+}
+
+/* Pass the sandbox's record to done: the one that a connect has just fetched, or a fresh one. */
+static int
+with_record(struct request *req, op_done_fn *done)
+{
+	if (req->record == NULL)
+		return request_call(req, "sandbox.get", request_params(req), done);
+	done(req->record, NULL, req);
+	return 0;
+}
+
+static void
+reply_sandbox(json_object *record, const struct abx_error *err, void *arg)
+{
+	struct request *req = arg;
+	struct abx_error fault;
+	json_object *sandbox =
+	    err == NULL ? record_sandbox(record, req->account->launch.plugin->manifest->id, &fault) : NULL;
+
+	if (sandbox != NULL)
+		request_reply(req, 200, sandbox);
+	else
+		request_fail_answer(req, err, &fault);
+}
+
+static int
+handle_connect(struct request *req, struct abx_error *)
+{
+	return with_record(req, reply_sandbox);
+}
+
+static void
+reply_info(json_object *record, const struct abx_error *err, void *arg)
+{
+	request_reply_converted(arg, record, err, record_sandbox_info);
+}
+
+static int
+handle_info(struct request *req, struct abx_error *)
+{
+	return with_record(req, reply_info);
+}
+
+static json_object *
+convert_running(json_object *record, struct abx_error *err)
+{
+	auto_json json_object *info = record_sandbox_info(record, err);
+
+	return info == NULL ? NULL
+			    : js_object(JS_BOOL("running", streq(js_as_string(js_get(info, "status")), "running")));
+}
+
+static void
+reply_running(json_object *record, const struct abx_error *err, void *arg)
+{
+	request_reply_converted(arg, record, err, convert_running);
+}
+
+static int
+handle_running(struct request *req, struct abx_error *)
+{
+	return with_record(req, reply_running);
+}
+
+static void
+on_killed(json_object *, const struct abx_error *err, void *arg)
+{
+	struct request *req = arg;
+
+	if (err != NULL && (err->code == ABX_NO_SANDBOX || err->code == ABX_NO_RESOURCE))
+		err = NULL;
+	if (err == NULL && req->session != NULL)
+		session_forget(req->session);
+	request_reply_ok(NULL, err, req);
+}
+
+static int
+handle_kill(struct request *req, struct abx_error *)
+{
+	return request_call(req, "sandbox.kill", request_params(req), on_killed);
+}
+
+static int
+handle_timeout(struct request *req, struct abx_error *err)
+{
+	int64_t timeout;
+
+	if (js_read(req->body, err,
+		JS_FIELD("timeout", &timeout, .required = true, .min = 1, .max = EPP_LIFETIME_MAX_S)) < 0)
+		return -1;
+	return request_call(
+	    req, "sandbox.set_timeout", request_params(req, JS_INT("timeout", timeout)), request_reply_ok);
+}
+
+static int
+handle_pause(struct request *req, struct abx_error *)
+{
+	return request_call(req, "sandbox.pause", request_params(req), request_reply_ok);
+}
+
+static int
+handle_resume(struct request *req, struct abx_error *)
+{
+	return request_call(req, "sandbox.resume", request_params(req), request_reply_ok);
+}
+
+const struct route sandbox_routes[] = {
+	{ "POST", "/sandboxes", ROUTE_ACCOUNT, EPP_LIFECYCLE, .handle = create_sandbox },
+	{ "GET", "/sandboxes", ROUTE_PROVIDER, EPP_LIFECYCLE, .handle = handle_list },
+	{ "GET", "/sandboxes/:id", ROUTE_SANDBOX, EPP_LIFECYCLE, .handle = handle_info },
+	{ "DELETE", "/sandboxes/:id", ROUTE_PROVIDER, EPP_LIFECYCLE, .handle = handle_kill },
+	{ "POST", "/sandboxes/:id/connect", ROUTE_SANDBOX, EPP_LIFECYCLE, .handle = handle_connect },
+	{ "GET", "/sandboxes/:id/running", ROUTE_SANDBOX, EPP_LIFECYCLE, .handle = handle_running },
+	{ "POST", "/sandboxes/:id/timeout", ROUTE_SANDBOX, EPP_TIMEOUT, .handle = handle_timeout },
+	{ "POST", "/sandboxes/:id/pause", ROUTE_SANDBOX, EPP_PAUSE, .handle = handle_pause },
+	{ "POST", "/sandboxes/:id/resume", ROUTE_SANDBOX, EPP_PAUSE, .handle = handle_resume },
+	{ 0 },
+};
