@@ -195,19 +195,6 @@ arm_tripwire(struct process *process)
 	}
 }
 
-/* A pipe whose one end is the engine's, and non-blocking, and whose other end is the child's. */
-static int
-make_pipe(int *ours, int *theirs, bool we_write)
-{
-	int ends[2];
-
-	if (pipe2(ends, O_CLOEXEC) < 0)
-		return -1;
-	*ours = ends[we_write];
-	*theirs = ends[!we_write];
-	return fcntl(*ours, F_SETFL, O_NONBLOCK);
-}
-
 static int
 spawn(struct process *process, const struct plugin *plugin, pipecmd *command)
 {
@@ -217,8 +204,8 @@ spawn(struct process *process, const struct plugin *plugin, pipecmd *command)
 	pid_t engine = getpid();
 	sigset_t all, previous;
 
-	if (make_pipe(&process->input, &input, true) < 0 || make_pipe(&process->output, &output, false) < 0 ||
-	    make_pipe(&process->errors, &errors, false) < 0 || pipe2(process->tripwire, O_CLOEXEC) < 0)
+	if (pipe_to_child(&process->input, &input, true) < 0 || pipe_to_child(&process->output, &output, false) < 0 ||
+	    pipe_to_child(&process->errors, &errors, false) < 0 || pipe2(process->tripwire, O_CLOEXEC) < 0)
 		return -1;
 
 	/* Until the child has dropped the engine's handlers, a signal for it would be taken as one for the engine. */

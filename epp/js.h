@@ -75,7 +75,7 @@ const char *js_as_text(json_object *value);
 
 #define js_foreach(item, array) \
 	for (size_t item##_index = 0, item##_go = 1; item##_go && item##_index < js_count(array); item##_index++) \
-		for (json_object *(item) = (item##_go = 0, js_at(array, item##_index)); !item##_go; item##_go = 1)
+		for (json_object * (item) = (item##_go = 0, js_at(array, item##_index)); !item##_go; item##_go = 1)
 
 struct js_cursor {
 	const char *key;

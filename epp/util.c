@@ -201,6 +201,18 @@ write_all(int fd, const void *bytes, size_t len)
 }
 
 int
+pipe_to_child(int *ours, int *theirs, bool we_write)
+{
+	int ends[2];
+
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return -1;
+	*ours = ends[we_write];
+	*theirs = ends[!we_write];
+	return fcntl(*ours, F_SETFL, O_NONBLOCK);
+}
+
+int
 write_file_at(int dir, const char *path, int flags, mode_t mode, const char *text)
 {
 	auto_fd int fd = openat(dir, path, O_WRONLY | O_CLOEXEC | flags, mode);

@@ -89,6 +89,7 @@ int write_all(int fd, const void *bytes, size_t len);
 int write_file_at(int dir, const char *path, int flags, mode_t mode, const char *text);
 char *read_file_at(int dir, const char *path, size_t limit, size_t *ret_len); /* EFBIG past the limit */
 DIR *opendir_at(int dir, const char *path);
+int pipe_to_child(int *ours, int *theirs, bool we_write); /* only our end is non-blocking */
 
 /* Blocking I/O on a non-blocking fd, which fails with ECANCELED once cancel_fd (-1 for none) is readable. */
 int await_fd(int fd, short events, int cancel_fd);

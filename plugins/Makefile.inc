@@ -1,0 +1,50 @@
+# What the guest, the keeper and the providers that use a guest share.
+noinst_LIBRARIES += plugins/guest/libguest.a
+plugins_guest_libguest_a_SOURCES = \
+	plugins/guest/link.c plugins/guest/link.h \
+	plugins/guest/proctree.c plugins/guest/proctree.h \
+	plugins/guest/relay.c plugins/guest/relay.h
+guest_libs = plugins/guest/libguest.a $(epp_libs)
+
+localdir = $(providerdir)/local
+local_PROGRAMS = libexec/abx/providers/local/abx-local libexec/abx/providers/local/abx-keeper \
+	libexec/abx/providers/local/abx-guest
+local_DATA = libexec/abx/providers/local/abx-provider.toml
+EXTRA_DIST += plugins/local/abx-provider.toml
+CLEANFILES += $(local_DATA)
+
+libexec/abx/providers/local/abx-provider.toml: plugins/local/abx-provider.toml
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(INSTALL_DATA) $(srcdir)/plugins/local/abx-provider.toml $@
+
+libexec_abx_providers_local_abx_local_SOURCES = \
+	plugins/local/creator.c plugins/local/creator.h \
+	plugins/local/filter.c plugins/local/filter.h \
+	plugins/local/provider.c \
+	plugins/local/spec.h \
+	plugins/local/state.c plugins/local/state.h
+libexec_abx_providers_local_abx_local_LDADD = $(guest_libs) $(SECCOMP_LIBS)
+
+# There is a keeper and a guest for every sandbox: static, they start faster and own fewer pages.
+libexec_abx_providers_local_abx_keeper_SOURCES = \
+	plugins/local/cgroup.c plugins/local/cgroup.h \
+	plugins/local/jail.c plugins/local/jail.h \
+	plugins/local/keeper.c \
+	plugins/local/rootfs.c plugins/local/rootfs.h \
+	plugins/local/state.c
+libexec_abx_providers_local_abx_keeper_LDFLAGS = $(AM_LDFLAGS) $(STATIC_LDFLAGS) -Wl,--gc-sections
+libexec_abx_providers_local_abx_keeper_LDADD = $(guest_libs)
+
+libexec_abx_providers_local_abx_guest_SOURCES = \
+	plugins/guest/backlog.c plugins/guest/backlog.h \
+	plugins/guest/command.c plugins/guest/command.h \
+	plugins/guest/entries.c plugins/guest/files.c plugins/guest/files.h \
+	plugins/guest/job.c plugins/guest/job.h \
+	plugins/guest/main.c \
+	plugins/guest/poller.c plugins/guest/poller.h \
+	plugins/guest/processes.c plugins/guest/processes.h \
+	plugins/guest/reader.c plugins/guest/reader.h \
+	plugins/guest/reaper.c plugins/guest/reaper.h \
+	plugins/guest/setup.c plugins/guest/setup.h
+# Collecting unused sections drops the archive formats other than tar, and the need for their libraries.
+libexec_abx_providers_local_abx_guest_LDFLAGS = $(AM_LDFLAGS) $(STATIC_LDFLAGS) -Wl,--gc-sections
+libexec_abx_providers_local_abx_guest_LDADD = $(guest_libs)

@@ -1,0 +1,311 @@
+#include "plugins/guest/command.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+
+#include "plugins/guest/reader.h"
+#include "plugins/guest/reaper.h"
+
+#define LINE_KEPT_MAX (4 * KIB)
+#define ENDED_KEPT_S 600
+#define ENDED_KEPT_MAX 64
+#define ENDED_KEPT_BYTES (8 * MIB)
+#define READ_AHEAD_MAX (BACKLOG_SIZE / 4) /* of the slowest reader; the rest of the ring is history */
+#define BUSY_PIPE_SIZE (256 * KIB)
+#define OOM_NOTE "abx: a process was killed: the sandbox is out of memory\n"
+
+struct command_list commands = TAILQ_HEAD_INITIALIZER(commands);
+
+/* From the sandbox's own cgroup, where that is mounted: v2, then v1. */
+static int64_t
+count_oom_kills(void)
+{
+	auto_free char *events = read_file_at(AT_FDCWD, "/sys/fs/cgroup/memory.events", 4 * KIB, NULL);
+
+	if (events == NULL)
+		events = read_file_at(AT_FDCWD, "/sys/fs/cgroup/memory/memory.oom_control", 4 * KIB, NULL);
+
+	const char *row = events != NULL ? strstr(events, "\noom_kill ") : NULL;
+	return row != NULL ? strtoll(row + strlen("\noom_kill "), NULL, 10) : 0;
+}
+
+static void
+command_free(struct command *command)
+{
+	TAILQ_REMOVE(&commands, command, entry);
+	for (int channel = EPP_OUT; channel <= EPP_ERR; channel++) {
+		watcher_close(&command->outputs[channel].pipe);
+		free(command->outputs[channel].backlog.ring);
+	}
+	watcher_close(&command->report);
+	watcher_close(&command->timer);
+	close_at(&command->input);
+	js_release(&command->answer);
+	free(command->line);
+	free(command);
+}
+
+static void
+forget_oldest(void)
+{
+	struct command *command, *next;
+	size_t count = 0, bytes = 0;
+
+	TAILQ_FOREACH_SAFE (command, &commands, entry, next) {
+		if (command->state != COMMAND_ENDED || !LIST_EMPTY(&command->readers))
+			continue;
+		bytes += command->outputs[EPP_OUT].backlog.allocated + command->outputs[EPP_ERR].backlog.allocated;
+		if (++count > ENDED_KEPT_MAX || bytes > ENDED_KEPT_BYTES)
+			command_free(command);
+	}
+}
+
+static void
+discard_output(struct watcher *pipe, uint32_t)
+{
+	char block[16 * KIB];
+
+	if (read(pipe->fd, block, sizeof(block)) == 0) {
+		watcher_close(pipe);
+		free(pipe);
+	}
+}
+
+/* A background job may hold the pipe and write on, which must neither block it nor kill it. */
+static void
+abandon_pipe(struct watcher *pipe)
+{
+	if (pipe->fd < 0)
+		return;
+	watcher_want(pipe, 0);
+
+	struct watcher *drain = xalloc(sizeof(*drain));
+	*drain = (struct watcher){ .fd = take_fd(&pipe->fd), .ready = discard_output };
+	watcher_want(drain, EPOLLIN);
+}
+
+static void
+end_if_drained(struct command *command)
+{
+	auto_json json_object *result = NULL;
+	struct abx_error err;
+
+	if (command->state != COMMAND_EXITED || command->outputs[EPP_OUT].unread > 0 ||
+	    command->outputs[EPP_ERR].unread > 0)
+		return;
+	if (command->exit_code != 0 && !command->timed_out && count_oom_kills() > command->oom_kills)
+		backlog_add(&command->outputs[EPP_ERR].backlog, OOM_NOTE);
+	if (command->timed_out)
+		error_set(&err, ABX_COMMAND_TIMEOUT, "the command timed out after %" PRId64 " s and was killed",
+		    command->timeout_s);
+	else
+		result = js_object(JS_INT("exit_code", command->exit_code));
+	command->answer = link_make_answer(result, command->timed_out ? &err : NULL);
+	command->state = COMMAND_ENDED;
+	reader_wake_all(command);
+
+	abandon_pipe(&command->outputs[EPP_OUT].pipe);
+	abandon_pipe(&command->outputs[EPP_ERR].pipe);
+	watcher_set_timer(&command->timer, ENDED_KEPT_S);
+	TAILQ_REMOVE(&commands, command, entry);
+	TAILQ_INSERT_HEAD(&commands, command, entry);
+	forget_oldest();
+}
+
+static size_t
+readable_now(const struct output *output)
+{
+	const struct command *command = output->command;
+	size_t behind = reader_most_behind(command, (enum epp_channel)(output - command->outputs));
+	size_t room = behind < READ_AHEAD_MAX ? READ_AHEAD_MAX - behind : 0;
+
+	if (command->state == COMMAND_EXITED)
+		return min_size(room, output->unread);
+	return command->state == COMMAND_RUNNING ? room : 0;
+}
+
+void
+command_regulate(struct command *command)
+{
+	for (int channel = EPP_OUT; channel <= EPP_ERR; channel++)
+		watcher_want(
+		    &command->outputs[channel].pipe, readable_now(&command->outputs[channel]) > 0 ? EPOLLIN : 0);
+}
+
+static void
+on_output(struct watcher *pipe, uint32_t)
+{
+	struct output *output = container_of(pipe, struct output, pipe);
+	struct command *command = output->command;
+	int64_t before = output->backlog.end;
+	ssize_t len = backlog_read(&output->backlog, pipe->fd, readable_now(output));
+
+	if (len == 0)
+		watcher_close(pipe);
+	if (before < (int64_t)BACKLOG_SIZE && output->backlog.end >= (int64_t)BACKLOG_SIZE)
+		fcntl(pipe->fd, F_SETPIPE_SZ, BUSY_PIPE_SIZE);
+	if (command->state == COMMAND_EXITED)
+		output->unread = len > 0 ? output->unread - len : 0;
+	reader_wake_all(command);
+	end_if_drained(command);
+}
+
+static void
+on_timer(struct watcher *timer, uint32_t)
+{
+	struct command *command = container_of(timer, struct command, timer);
+
+	if (command->state == COMMAND_RUNNING) {
+		command->timed_out = true;
+		reaper_kill_tree(command->reaper, command->pid);
+	}
+	if (command->state == COMMAND_ENDED && LIST_EMPTY(&command->readers))
+		command_free(command);
+	else
+		watcher_set_timer(timer, ENDED_KEPT_S);
+}
+
+static void
+on_report(struct watcher *watcher, uint32_t)
+{
+	struct command *command = container_of(watcher, struct command, report);
+	struct reaper_report report = { 0 };
+	ssize_t len = read(watcher->fd, &report, sizeof(report));
+
+	if (len < 0)
+		return;
+	if (len == 0)
+		error_set(&report.err, ABX_EXECUTION, "the command was killed as it started");
+	if (report.pid == 0) {
+		reader_fail_all(command, &report.err);
+		command_free(command);
+		return;
+	}
+	command->pid = report.pid;
+	command->state = COMMAND_RUNNING;
+	reader_wake_all(command);
+	watcher_close(watcher);
+	if (command->timeout_s > 0)
+		watcher_set_timer(&command->timer, command->timeout_s);
+}
+
+/* A command ends when its own process does: what is in the pipes now is the last of its output. */
+static void
+on_exited(struct command *command, int status)
+{
+	command->state = COMMAND_EXITED;
+	command->exit_code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+	close_at(&command->input);
+	for (int channel = EPP_OUT; channel <= EPP_ERR; channel++) {
+		int waiting = 0;
+
+		if (command->outputs[channel].pipe.fd >= 0)
+			ioctl(command->outputs[channel].pipe.fd, FIONREAD, &waiting);
+		command->outputs[channel].unread = waiting;
+	}
+	command_regulate(command);
+	end_if_drained(command);
+}
+
+void
+command_child_changed(pid_t pid, int status)
+{
+	struct command *command, *next;
+
+	TAILQ_FOREACH_SAFE (command, &commands, entry, next)
+		if (command->state == COMMAND_STARTING)
+			on_report(&command->report, 0);
+
+	TAILQ_FOREACH (command, &commands, entry) {
+		if (command->reaper == pid && WIFSTOPPED(status))
+			kill(pid, SIGCONT);
+		else if (command->reaper == pid)
+			command->reaper = 0;
+		if (command->state == COMMAND_RUNNING && command->pid == pid && !WIFSTOPPED(status)) {
+			on_exited(command, status);
+			return;
+		}
+	}
+}
+
+struct command *
+command_find(int64_t pid)
+{
+	struct command *command, *ended = NULL;
+
+	/* A pid can come round again while an earlier command that had it is still kept. */
+	TAILQ_FOREACH (command, &commands, entry) {
+		if (command->pid == pid && command->state == COMMAND_RUNNING)
+			return command;
+		if (command->pid == pid && ended == NULL)
+			ended = command;
+	}
+	return ended;
+}
+
+static struct command *
+command_new(const struct launch *launch, int64_t timeout_s)
+{
+	struct command *command = xalloc(sizeof(*command));
+	struct buf line = { 0 };
+
+	buf_printf(&line, "%.*s", (int)LINE_KEPT_MAX, launch->cmd);
+	js_foreach (arg, launch->args)
+		if (line.len < LINE_KEPT_MAX)
+			buf_printf(&line, " %.*s", (int)(LINE_KEPT_MAX - line.len), js_as_string(arg));
+	command->line = buf_take(&line);
+	command->input = -1;
+	command->timeout_s = timeout_s;
+	command->oom_kills = count_oom_kills();
+	command->report = (struct watcher){ .fd = -1, .ready = on_report };
+	command->timer = (struct watcher){ .fd = -1, .ready = on_timer };
+	for (int channel = EPP_OUT; channel <= EPP_ERR; channel++)
+		command->outputs[channel] =
+		    (struct output){ .pipe = { .fd = -1, .ready = on_output }, .command = command };
+	TAILQ_INSERT_HEAD(&commands, command, entry);
+	return command;
+}
+
+static int
+start(struct command *command, struct launch *launch, bool keeps_stdin)
+{
+	int *stdio = launch->stdio;
+
+	if ((!keeps_stdin || pipe_to_child(&command->input, &stdio[0], true) == 0) &&
+	    pipe_to_child(&command->outputs[EPP_OUT].pipe.fd, &stdio[1], false) == 0 &&
+	    pipe_to_child(&command->outputs[EPP_ERR].pipe.fd, &stdio[2], false) == 0)
+		command->reaper = reaper_start(launch, &command->report.fd);
+	for (int fd = 0; fd < 3; fd++)
+		close_at(&stdio[fd]);
+	return command->reaper > 0 ? 0 : -1;
+}
+
+int
+command_exec(struct job *job, struct abx_error *err)
+{
+	struct launch launch = { .stdio = { -1, -1, -1 } };
+	int64_t timeout_s = EPP_COMMAND_TIMEOUT_DEFAULT_S;
+	const char *user = NULL;
+	bool keeps_stdin = false;
+
+	if (js_read(job->params, err, JS_FIELD("cmd", &launch.cmd, .required = true),
+		JS_FIELD("args", &launch.args, .shape = JS_STRINGS),
+		JS_FIELD("env", &launch.env, .shape = JS_ENVIRONMENT), JS_FIELD("cwd", &launch.cwd),
+		JS_FIELD("user", &user), JS_FIELD("timeout", &timeout_s, .max = INT32_MAX),
+		JS_FIELD("stdin", &keeps_stdin)) < 0 ||
+	    setup_find_user(user, &launch.user, err) < 0)
+		return -1;
+
+	struct command *command = command_new(&launch, timeout_s);
+	if (start(command, &launch, keeps_stdin) < 0) {
+		error_errno(err, ABX_EXECUTION, "the sandbox cannot start a command");
+		command_free(command);
+		return -1;
+	}
+	watcher_want(&command->report, EPOLLIN);
+	reader_attach(command, take_fd(&job->link.fd), (int64_t[]){ 0, 0 });
+	return 0;
+}

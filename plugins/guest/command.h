@@ -1,0 +1,55 @@
+/*
+ * The commands that the guest has started.  It owns their pipes, so a command outlives every link: an attached
+ * reader slows it down, and without one its output fills a backlog that forgets the oldest bytes.
+ */
+#pragma once
+
+#include <bsd/sys/queue.h>
+
+#include "plugins/guest/backlog.h"
+#include "plugins/guest/job.h"
+#include "plugins/guest/poller.h"
+
+struct reader;
+
+struct output {
+	struct watcher pipe;
+	struct command *command;
+	struct backlog backlog;
+	size_t unread; /* once the command has exited: what it left in the pipe */
+};
+
+struct command {
+	TAILQ_ENTRY(command) entry;
+	enum {
+		COMMAND_STARTING,
+		COMMAND_RUNNING,
+		COMMAND_EXITED,
+		COMMAND_ENDED
+	} state; /* ended: its output is all in */
+	pid_t pid, reaper;
+	char *line;
+	int input; /* its stdin, or -1 */
+	struct output outputs[2];
+	LIST_HEAD(, reader) readers;
+	struct watcher report, timer;
+
+	int64_t timeout_s, oom_kills;
+	bool timed_out;
+	int exit_code;
+	json_object *answer; /* once it has ended */
+};
+
+TAILQ_HEAD(command_list, command);
+extern struct command_list commands; /* newest first */
+
+/* "exec.pipe" */
+job_fn command_exec;
+
+/* A child of the guest has ended or stopped, with this wait status. */
+void command_child_changed(pid_t pid, int status);
+
+struct command *command_find(int64_t pid);
+
+/* Read as much output as the slowest reader now allows. */
+void command_regulate(struct command *command);

@@ -1,0 +1,206 @@
+#include "plugins/guest/files.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "epp/tar.h"
+#include "epp/tree.h"
+#include "plugins/guest/setup.h"
+
+#define FILE_MODE 0644
+#define FOLDER_MODE 0755
+#define SYMLINK_HOPS_MAX 40
+
+int
+files_begin(struct job *job, const char *key, const char **ret_path, struct abx_error *err)
+{
+	struct user user;
+
+	if (js_read(job->params, err, JS_FIELD(key, ret_path, .required = true)) < 0 ||
+	    setup_find_user(NULL, &user, err) < 0 || setup_become(&user, err) < 0)
+		return -1;
+	if (chdir(user.home) < 0 && (*ret_path)[0] != '/')
+		return error_file(err, "cannot enter %s", user.home);
+	return 0;
+}
+
+static int
+require_regular(const char *path, const struct stat *st, struct abx_error *err)
+{
+	if (S_ISREG(st->st_mode))
+		return 0;
+	return error_set(err, ABX_FILE, "%s is %s", path, S_ISDIR(st->st_mode) ? "a directory" : "not a regular file");
+}
+
+static ssize_t
+read_block(int fd, char *block, size_t capacity)
+{
+	size_t len = 0;
+	ssize_t n = 1;
+
+	while (len < capacity && (n = read(fd, block + len, capacity - len)) > 0)
+		len += n;
+	return n < 0 ? -1 : (ssize_t)len;
+}
+
+int
+files_download(struct job *job, struct abx_error *err)
+{
+	const char *path;
+	struct stat st;
+
+	if (files_begin(job, "path", &path, err) < 0)
+		return -1;
+
+	auto_fd int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	if (fd < 0 || fstat(fd, &st) < 0)
+		return error_file(err, "cannot read %s", path);
+	if (require_regular(path, &st, err) < 0)
+		return -1;
+
+	/* Files in /proc lie about their size, so the first block decides; a file that grows is sent as it was. */
+	char *block = buf_reserve(&job->link.frame, LINK_BLOCK);
+	ssize_t len = read_block(fd, block, LINK_BLOCK);
+	int64_t size = len < (ssize_t)LINK_BLOCK ? len : st.st_size >= len ? st.st_size : INT64_MAX, sent = 0;
+	if (len >= 0 && job_open(job, size < INT64_MAX ? js_object(JS_INT("size", size)) : NULL, err) < 0)
+		return -1;
+	for (; len > 0; len = read_block(fd, block, min_size(size - sent, LINK_BLOCK))) {
+		if (job_write(block, len, job, err) < 0)
+			return -1;
+		sent += len;
+	}
+	if (len < 0)
+		return error_file(err, "cannot read %s", path);
+	return size < INT64_MAX && sent < size ? error_set(err, ABX_FILE, "%s shrank while it was read", path) : 0;
+}
+
+/* What a write to path would change: like open(2), it goes through a symlink, a dangling one too. */
+static char *
+follow_symlinks(const char *path)
+{
+	char *current = xstrdup(path), target[PATH_MAX];
+	ssize_t len;
+
+	for (int hops = 0; hops < SYMLINK_HOPS_MAX && (len = readlink(current, target, sizeof(target))) > 0; hops++) {
+		auto_free char *link = current;
+
+		current = xformat("%s/%.*s", target[0] == '/' ? "" : dirname(link), (int)len, target);
+	}
+	return current;
+}
+
+/* The mode that the new content keeps. */
+static int
+check_replaceable(const char *path, mode_t *mode, struct abx_error *err)
+{
+	struct stat st;
+
+	if (path[strlen(path) - 1] == '/')
+		return error_set(err, ABX_FILE, "%s names a directory", path);
+	if (stat(path, &st) < 0)
+		return errno == ENOENT ? 0 : error_file(err, "cannot write %s", path);
+	*mode = st.st_mode & 0777;
+	if (require_regular(path, &st, err) < 0)
+		return -1;
+	return access(path, W_OK) < 0 ? error_file(err, "cannot write %s", path) : 0;
+}
+
+int
+files_upload(struct job *job, struct abx_error *err)
+{
+	const char *path;
+	mode_t mode = FILE_MODE;
+
+	if (files_begin(job, "path", &path, err) < 0 || check_replaceable(path, &mode, err) < 0)
+		return -1;
+
+	int64_t chosen_mode = mode;
+	if (js_read(job->params, err, JS_FIELD("mode", &chosen_mode, .max = 0777)) < 0)
+		return -1;
+
+	auto_free char *target = follow_symlinks(path);
+	auto_free char *folder = xstrdup(target);
+	auto_fd int dir =
+	    tree_make_parent(AT_FDCWD, target, FOLDER_MODE) < 0 ? -1 : open(dirname(folder), O_PATH | O_CLOEXEC);
+	auto_draft struct draft draft = DRAFT_NONE;
+	if (dir < 0 || draft_open(&draft, dir, chosen_mode) < 0)
+		return error_file(err, "cannot write %s", path);
+	if (job_open(job, NULL, err) < 0 || job_read_into(job, draft.fd, path, err) < 0)
+		return -1;
+	return draft_commit(&draft, basename(target)) < 0 ? error_file(err, "cannot write %s", path) : 0;
+}
+
+int
+files_open_folder(const char *path, struct abx_error *err)
+{
+	int dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	if (dir < 0 && errno == ENOTDIR && access(path, F_OK) == 0)
+		return error_set(err, ABX_FILE, "%s is not a directory", path);
+	return dir < 0 ? error_file(err, "cannot open %s", path) : dir;
+}
+
+int
+files_pack(struct job *job, struct abx_error *err)
+{
+	const char *path;
+	auto_fd int dir = files_begin(job, "path", &path, err) < 0 ? -1 : files_open_folder(path, err);
+
+	return dir < 0 || job_open(job, NULL, err) < 0 ? -1 : tar_pack(dir, job_write, job, err);
+}
+
+int
+files_mkdir(struct job *job, struct abx_error *err)
+{
+	const char *path;
+
+	if (files_begin(job, "path", &path, err) < 0)
+		return -1;
+	return tree_make(AT_FDCWD, path, FOLDER_MODE) < 0 ? error_file(err, "cannot make %s", path) : 0;
+}
+
+int
+files_unpack(struct job *job, struct abx_error *err)
+{
+	auto_fd int dir =
+	    files_mkdir(job, err) < 0 ? -1 : files_open_folder(js_as_string(js_get(job->params, "path")), err);
+
+	return dir < 0 || job_open(job, NULL, err) < 0 ? -1 : tar_unpack(dir, job_read, job, err);
+}
+
+int
+files_move(struct job *job, struct abx_error *err)
+{
+	const char *source, *destination;
+	struct stat st;
+
+	if (files_begin(job, "source", &source, err) < 0 || files_begin(job, "destination", &destination, err) < 0)
+		return -1;
+	if (lstat(source, &st) < 0 || tree_make_parent(AT_FDCWD, destination, FOLDER_MODE) < 0 ||
+	    rename(source, destination) < 0)
+		return error_file(err, "cannot move %s to %s", source, destination);
+	return 0;
+}
+
+int
+files_remove(struct job *job, struct abx_error *err)
+{
+	const char *path;
+
+	if (files_begin(job, "path", &path, err) < 0)
+		return -1;
+
+	/* As with rm, a slip must not empty a folder that it then cannot remove. */
+	auto_free char *copy = xstrdup(path);
+	if (list_index(JS_CHOICES("/", ".", ".."), basename(copy)) >= 0)
+		return error_set(err, ABX_BAD_VALUE, "\"path\" must end in a name: %s will not be removed", path);
+
+	/* Without its trailing slashes, a symlink to a folder is only the symlink. */
+	auto_free char *trimmed = xstrdup(path);
+	for (size_t len = strlen(trimmed); trimmed[len - 1] == '/'; len--)
+		trimmed[len - 1] = '\0';
+	return tree_remove(AT_FDCWD, trimmed) < 0 ? error_file(err, "cannot remove %s", path) : 0;
+}

@@ -1,0 +1,6 @@
+/* The process.* methods: what can be done to a command after it has started. */
+#pragma once
+
+#include "plugins/guest/job.h"
+
+job_fn processes_list, processes_signal, processes_kill, processes_feed, processes_attach;

@@ -1,0 +1,81 @@
+#include "plugins/guest/proctree.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <search.h>
+
+#include "epp/buf.h"
+
+#define ROUNDS_MAX 200
+
+static bool
+read_proc(int proc_dir, const char *name, struct proc *proc)
+{
+	auto_free char *path = xformat("%s/stat", name);
+	auto_free char *line = isdigit((unsigned char)name[0]) ? read_file_at(proc_dir, path, 4 * KIB, NULL) : NULL;
+	char *rest = line != NULL ? strrchr(line, ')') : NULL; /* the name before it may hold anything */
+
+	if (rest == NULL || strlen(rest) < strlen(") S 1 1"))
+		return false;
+	proc->pid = (pid_t)strtol(line, NULL, 10);
+	proc->state = rest[2];
+	proc->parent = (pid_t)strtol(rest + 3, &rest, 10);
+	proc->group = (pid_t)strtol(rest, NULL, 10);
+	return true;
+}
+
+/* Fill procs with every process, and move root's descendants to the front.  Returns how many those are. */
+static size_t
+list_descendants(pid_t root, struct buf *procs)
+{
+	auto_dir DIR *dir = opendir("/proc");
+	struct proc proc;
+
+	for (struct dirent *entry; dir != NULL && (entry = readdir_real(dir)) != NULL;)
+		if (read_proc(dirfd(dir), entry->d_name, &proc))
+			buf_add(procs, &proc, sizeof(proc));
+
+	struct proc *all = (struct proc *)(void *)procs->data;
+	size_t total = procs->len / sizeof(proc), found = 0, expanded = 0;
+	for (pid_t parent = root;; parent = all[expanded++].pid) {
+		for (size_t i = found; i < total; i++) {
+			if (all[i].parent == parent) {
+				proc = all[i];
+				all[i] = all[found];
+				all[found++] = proc;
+			}
+		}
+		if (expanded == found)
+			return found;
+	}
+}
+
+static int
+compare_pids(const void *a, const void *b)
+{
+	return *(const pid_t *)a != *(const pid_t *)b;
+}
+
+bool
+proctree_visit(pid_t root, void (*visit)(const struct proc *proc, void *arg), void *arg)
+{
+	auto_buf struct buf seen = { 0 };
+
+	buf_reserve(&seen, 0);
+	for (int round = 0; round < ROUNDS_MAX; round++) {
+		auto_buf struct buf procs = { 0 };
+		size_t count = list_descendants(root, &procs), seen_before = seen.len / sizeof(pid_t);
+
+		for (size_t i = 0; i < count; i++) {
+			const struct proc *proc = (const struct proc *)(void *)procs.data + i;
+
+			if (lfind(&proc->pid, seen.data, &seen_before, sizeof(pid_t), compare_pids) == NULL) {
+				buf_add(&seen, &proc->pid, sizeof(pid_t));
+				visit(proc, arg);
+			}
+		}
+		if (seen.len / sizeof(pid_t) == seen_before)
+			return true;
+	}
+	return false;
+}

@@ -1,0 +1,16 @@
+/* The descendants of a process, as /proc shows them. */
+#pragma once
+
+#include "epp/util.h"
+
+struct proc {
+	pid_t pid, parent, group;
+	char state; /* as in ps */
+};
+
+/*
+ * Call visit once for each descendant of root, zombies too and parents first, and look again until no new one
+ * appears.  That ends only if visit keeps a process from forking, so the number of rounds is bounded: false if
+ * they ran out.
+ */
+bool proctree_visit(pid_t root, void (*visit)(const struct proc *proc, void *arg), void *arg);

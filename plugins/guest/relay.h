@@ -1,0 +1,20 @@
+/* The provider's side of the guest: an EPP call, passed on over a link with all its bytes. */
+#pragma once
+
+#include "epp/plugin.h"
+#include "plugins/guest/link.h"
+
+/* The methods that a guest answers, as rows of a provider's table; run connects and calls relay_call. */
+/* clang-format off */
+#define GUEST_METHODS(fn) \
+	{ "exec.pipe", .run = (fn) }, \
+	{ "process.list", .run = (fn) }, { "process.signal", .run = (fn) }, { "process.kill", .run = (fn) }, \
+	{ "process.feed", .run = (fn) }, { "process.attach", .run = (fn) }, \
+	{ "files.download", .run = (fn) }, { "files.upload", .run = (fn) }, \
+	{ "files.pack", .run = (fn) }, { "files.unpack", .run = (fn) }, \
+	{ "files.walk", .run = (fn) }, { "files.stat", .run = (fn) }, { "files.mkdir", .run = (fn) }, \
+	{ "files.move", .run = (fn) }, { "files.remove", .run = (fn) }
+/* clang-format on */
+
+/* What the guest sends is untrusted: it only ever becomes this call's output, result or error. */
+int relay_call(struct link *link, struct epp_call *call, struct abx_error *err);

@@ -1,0 +1,266 @@
+#include "plugins/local/creator.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "epp/base64.h"
+#include "epp/tree.h"
+#include "plugins/guest/link.h"
+#include "plugins/local/filter.h"
+#include "plugins/local/spec.h"
+
+#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+#define DEFAULT_MAX_PROCESSES 1024
+#define DEFAULT_UID_BASE 0x70000000 /* above the ranges of /etc/subuid and of systemd's containers */
+#define MEMORY_MIN_MB 8
+#define METADATA_MAX (64 * KIB)
+
+/* Constant once configured. */
+static struct {
+	const struct state *state;
+	char *data_dir, *storage, *keeper, *guest, *filter;
+	struct strv hidden;
+	int64_t uid_base, max_processes;
+} settings = { .uid_base = DEFAULT_UID_BASE, .max_processes = DEFAULT_MAX_PROCESSES };
+
+static pthread_mutex_t spare_lock = PTHREAD_MUTEX_INITIALIZER;
+static int spare = -1; /* the link to a keeper that has been told to build */
+
+/* The kernel's own files show who the host's root is; uid 0 may be just the root of a container. */
+static bool
+is_host_root(void)
+{
+	struct stat st;
+
+	return geteuid() == 0 && (stat("/proc/sys", &st) < 0 || st.st_uid == 0);
+}
+
+static void
+hide(const char *path)
+{
+	char *real = path != NULL ? realpath(path, NULL) : NULL;
+
+	if (real != NULL)
+		strv_push(&settings.hidden, real);
+}
+
+static void
+hide_private_folders(void)
+{
+	auto_free char *abx_home = xformat("%s/../../..", settings.data_dir);
+	auto_free char *marker = xformat("%s/providers", abx_home);
+	const char *home = getenv("HOME");
+	struct stat st;
+
+	hide(access(marker, F_OK) == 0 ? abx_home : settings.data_dir);
+	hide(settings.storage);
+	/* Some system accounts have /usr/sbin or the like as their home. */
+	if (home != NULL && stat(home, &st) == 0 && st.st_uid == geteuid())
+		hide(home);
+}
+
+int
+creator_configure(json_object *config, const char *data_dir, const struct state *state, struct abx_error *err)
+{
+	auto_free char *folder = program_folder();
+	auto_buf struct buf filter = { 0 };
+	struct buf encoded = { 0 };
+	const char *storage = NULL, *network;
+
+	if (js_read_text(config, err, JS_FIELD("storage", &storage),
+		JS_FIELD("network", &network, .choices = JS_CHOICES("none")),
+		JS_FIELD("max_processes", &settings.max_processes, .min = 4, .max = 4194304),
+		JS_FIELD("uid_base", &settings.uid_base, .min = 1, .max = INT32_MAX - SANDBOX_UID)) < 0)
+		return error_recode(err, ABX_CONFIG, "bad option");
+	if (is_set(storage) && storage[0] != '/')
+		return error_set(err, ABX_CONFIG, "the option \"storage\" must be an absolute path");
+	if (is_set(storage) && tree_make(AT_FDCWD, storage, 0700) < 0)
+		return error_errno(err, ABX_CONFIG, "cannot make the \"storage\" folder %s", storage);
+	if (filter_compile(&filter, err) < 0)
+		return -1;
+
+	base64_add(&encoded, filter.data, filter.len);
+	settings.filter = buf_take(&encoded);
+	settings.state = state;
+	settings.data_dir = xstrdup(data_dir);
+	settings.storage = is_set(storage) ? xstrdup(storage) : NULL;
+	settings.keeper = xformat("%s/abx-keeper", folder);
+	settings.guest = xformat("%s/abx-guest", folder);
+	if (!is_host_root())
+		settings.uid_base = 0;
+	hide_private_folders();
+	signal(SIGCHLD, SIG_IGN); /* nobody waits for a keeper */
+	return 0;
+}
+
+/* In a session of its own, the keeper outlives the provider's process group. */
+static int
+spawn_keeper(int socket)
+{
+	posix_spawn_file_actions_t actions;
+	posix_spawnattr_t attributes;
+	sigset_t all;
+	pid_t pid;
+
+	sigfillset(&all);
+	posix_spawnattr_init(&attributes);
+	posix_spawnattr_setsigdefault(&attributes, &all);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF);
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO);
+	posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+	posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+	posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+
+	int failure = posix_spawn(
+	    &pid, settings.keeper, &actions, &attributes, (char *[]){ "abx-keeper", NULL }, (char *[]){ NULL });
+	posix_spawn_file_actions_destroy(&actions);
+	posix_spawnattr_destroy(&attributes);
+	errno = failure;
+	return failure == 0 ? 0 : -1;
+}
+
+/* Start a keeper and tell it to build.  limits holds cpu and memory, or is NULL.  Returns the link's descriptor. */
+static int
+order_sandbox(json_object *limits, struct abx_error *err)
+{
+	auto_json json_object *params = js_object(JS_STR("data_dir", settings.data_dir),
+	    JS_STR("guest", settings.guest), JS_STR("storage", settings.storage),
+	    JS_OWN("hidden", js_strings((const char *const *)settings.hidden.items)), JS_STR("filter", settings.filter),
+	    JS_INT("uid_base", settings.uid_base), JS_REF("cpu", js_get(limits, "cpu")),
+	    JS_REF("memory", js_get(limits, "memory")));
+	auto_link struct link link = LINK_NONE;
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
+		return error_errno(err, ABX_CREATION, "cannot start %s", settings.keeper);
+	link.fd = ends[0];
+
+	auto_fd int keepers_end = ends[1];
+	if (spawn_keeper(keepers_end) < 0)
+		return error_errno(err, ABX_CREATION, "cannot start %s", settings.keeper);
+	return link_send_request(&link, "build", params, err) < 0 ? -1 : take_fd(&link.fd);
+}
+
+static int
+take_spare(void)
+{
+	pthread_mutex_lock(&spare_lock);
+	int fd = take_fd(&spare);
+	pthread_mutex_unlock(&spare_lock);
+	return fd;
+}
+
+static void
+refill_spare(void)
+{
+	struct abx_error next_create_will_tell;
+
+	pthread_mutex_lock(&spare_lock);
+	if (spare < 0)
+		spare = order_sandbox(NULL, &next_create_will_tell);
+	pthread_mutex_unlock(&spare_lock);
+}
+
+static json_object *
+user(const char *name, int64_t id, const char *home)
+{
+	return js_object(JS_STR("name", name), JS_INT("id", id), JS_STR("home", home));
+}
+
+static int
+configure_guest(const char *id, struct epp_call *call, struct abx_error *err)
+{
+	auto_free char *socket = xformat("%s/" STATE_GUEST_SOCKET, id);
+	auto_link struct link link = { .fd = link_connect(settings.state->sandboxes, socket),
+		.cancel_fd = call->cancel_fd };
+	json_object *users = js_array(), *envs = js_object(JS_STR("PATH", DEFAULT_PATH), JS_STR("LANG", "C.UTF-8"));
+	auto_json json_object *params =
+	    js_object(JS_OWN("users", users), JS_OWN("envs", envs), JS_INT("max_processes", settings.max_processes),
+		JS_STR("no_such_user",
+		    settings.uid_base > 0
+			? "A local sandbox has the users \"" SANDBOX_USER "\" and \"root\"."
+			: "Leave \"user\" out: without root on the host, a local sandbox has only \"" SANDBOX_USER
+			  "\", who owns all its files."));
+
+	if (link.fd < 0)
+		return error_errno(err, ABX_CREATION, "the new sandbox has ended already");
+	js_append(users, user(SANDBOX_USER, SANDBOX_UID, SANDBOX_HOME));
+	if (settings.uid_base > 0)
+		js_append(users, user("root", 0, "/root"));
+	js_foreach_member (variable, js_get(call->params, "envs"))
+		js_set(envs, JS_REF(variable.key, variable.value));
+
+	auto_json json_object *result = link_call(&link, "configure", params, err);
+	return result == NULL ? error_recode(err, ABX_CREATION, "the new sandbox did not start") : 0;
+}
+
+/* Takes fd.  If this fails, closing the link makes the keeper clean up. */
+static int
+claim(int fd, struct epp_call *call, struct abx_error *err)
+{
+	auto_link struct link keeper = { .fd = fd, .cancel_fd = call->cancel_fd };
+	auto_json json_object *built = link_receive_answer(&keeper, err);
+	auto_json json_object *params = js_object(JS_STR("template", "base"),
+	    JS_REF("timeout", js_get(call->params, "timeout")), JS_REF("metadata", js_get(call->params, "metadata")));
+
+	if (built == NULL || configure_guest(js_as_text(js_get(built, "sandbox_id")), call, err) < 0)
+		return -1;
+	keeper.cancel_fd = -1; /* once sent, a claim takes effect, so its answer must be heard */
+	return (call->result = link_call(&keeper, "claim", params, err)) != NULL ? 0 : -1;
+}
+
+static int
+check_request(json_object *params, bool *ret_limited, struct abx_error *err)
+{
+	const char *template = "base", *gpu = NULL;
+	int64_t timeout, cpu = 0, memory = 0, disk = 0;
+	json_object *metadata = NULL, *envs;
+
+	if (js_read(params, err, JS_FIELD("template", &template),
+		JS_FIELD("timeout", &timeout, .min = 1, .max = EPP_LIFETIME_MAX_S),
+		JS_FIELD("metadata", &metadata, .shape = JS_STRING_MAP),
+		JS_FIELD("envs", &envs, .shape = JS_ENVIRONMENT), JS_FIELD("cpu", &cpu, .min = 1, .max = 8192),
+		JS_FIELD("memory", &memory, .min = MEMORY_MIN_MB, .max = INT32_MAX), JS_FIELD("disk", &disk),
+		JS_FIELD("gpu", &gpu)) < 0)
+		return -1;
+	if (!streq(template, "base")) {
+		error_set(err, ABX_NO_TEMPLATE, "the provider local has no template \"%.80s\"", template);
+		return error_suggest(err, "Use the template \"base\", which has this machine's programs.");
+	}
+	if (disk != 0 || is_set(gpu)) {
+		error_set(err, ABX_UNSUPPORTED, "the provider local cannot honour \"%s\"", disk != 0 ? "disk" : "gpu");
+		return error_suggest(err,
+		    disk != 0
+			? "Leave it out. To bound disk use, point the option \"storage\" at a file system of that size."
+			: "Leave it out, or use a provider that has GPUs.");
+	}
+	if (strlen(js_print(metadata, NULL)) > METADATA_MAX)
+		return error_set(err, ABX_BAD_VALUE, "\"metadata\" is over the limit of %zu KiB", METADATA_MAX / KIB);
+	*ret_limited = cpu > 0 || memory > 0;
+	return 0;
+}
+
+int
+creator_create(struct epp_call *call, struct abx_error *err)
+{
+	bool limited = false;
+
+	if (check_request(call->params, &limited, err) < 0)
+		return -1;
+
+	/* Limits are part of how a sandbox is built.  A spare that has failed says nothing of how a new one will do. */
+	int fd = limited ? -1 : take_spare();
+	if (fd < 0 || claim(fd, call, err) < 0) {
+		if ((fd = order_sandbox(call->params, err)) < 0 || claim(fd, call, err) < 0)
+			return -1;
+	}
+	epp_answer(call);
+	if (!limited)
+		refill_spare();
+	return 0;
+}

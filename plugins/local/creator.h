@@ -1,0 +1,11 @@
+/* Making local sandboxes.  One is kept built and unclaimed, so that a create only has to claim it. */
+#pragma once
+
+#include "epp/plugin.h"
+#include "plugins/local/state.h"
+
+/* state must last. */
+int creator_configure(json_object *config, const char *data_dir, const struct state *state, struct abx_error *err);
+
+/* "sandbox.create" */
+epp_method_fn creator_create;

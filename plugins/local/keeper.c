@@ -1,0 +1,262 @@
+/*
+ * abx-keeper: the life of one local sandbox, from outside it.  The provider talks to it on stdin, a socket:
+ * "build" makes the sandbox, and "claim" starts its clock.  Until the claim it ends with that socket; from then
+ * on it needs no provider or engine, and answers any provider on a socket of its own.
+ */
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/pidfd.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/timerfd.h>
+#include <sys/wait.h>
+
+#include "epp/base64.h"
+#include "epp/tree.h"
+#include "plugins/guest/link.h"
+#include "plugins/local/jail.h"
+#include "plugins/local/state.h"
+
+static struct {
+	struct state state;
+	char id[STATE_ID_LENGTH + 1];
+	int dir, listener, deadline, signals, guest_fd;
+	pid_t guest;
+	struct cgroups cgroups;
+	json_object *record;
+} sandbox = { .dir = -1, .listener = -1 };
+
+static int
+read_spec(json_object *params, struct spec *spec, struct abx_error *err)
+{
+	struct js_bytes filter;
+
+	if (js_read(params, err, JS_FIELD("data_dir", &spec->data_dir, .required = true),
+		JS_FIELD("guest", &spec->guest, .required = true), JS_FIELD("storage", &spec->storage),
+		JS_FIELD("hidden", &spec->hidden, .shape = JS_STRINGS), JS_FIELD("filter", &filter, .required = true),
+		JS_FIELD("uid_base", &spec->uid_base), JS_FIELD("cpu", &spec->cpu),
+		JS_FIELD("memory", &spec->memory_mb)) < 0)
+		return -1;
+	return base64_parse(&spec->filter, filter.data, filter.len)
+	    ? 0
+	    : error_set(err, ABX_BAD_VALUE, "\"filter\" is not base64");
+}
+
+/* The root is open to the sandbox's user, so it lies in a folder that is closed to the host's other users. */
+static int
+make_root(const char *storage, struct abx_error *err)
+{
+	auto_free char *folder = storage != NULL ? xformat("%s/%s", storage, sandbox.id) : xstrdup(".");
+	auto_free char *root = xformat("%s/root", folder);
+	int fd = -1;
+
+	if ((storage == NULL ||
+		(symlinkat(folder, sandbox.dir, STATE_STORAGE_LINK) == 0 && mkdir(folder, 0700) == 0)) &&
+	    mkdirat(sandbox.dir, root, 0755) == 0)
+		fd = openat(sandbox.dir, root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	return fd < 0 ? error_errno(err, ABX_CREATION, "cannot make the sandbox's root in %s",
+			    storage != NULL ? storage : "the abx home")
+		      : fd;
+}
+
+static int
+build(json_object *params, struct spec *spec, struct abx_error *err)
+{
+	if (read_spec(params, spec, err) < 0 || state_open(&sandbox.state, spec->data_dir, err) < 0 ||
+	    (sandbox.dir = state_create(&sandbox.state, sandbox.id, err)) < 0 ||
+	    cgroups_create(&sandbox.cgroups, spec, sandbox.id, sandbox.dir, err) < 0)
+		return -1;
+
+	auto_fd int root = make_root(spec->storage, err);
+	if (root < 0)
+		return -1;
+
+	auto_fd int listener = link_listen(sandbox.dir, STATE_GUEST_SOCKET);
+	if (listener < 0)
+		return error_errno(err, ABX_CREATION, "cannot make the guest's socket");
+	if ((sandbox.guest = jail_start(spec, &sandbox.cgroups, root, listener, err)) < 0)
+		return -1;
+	if (chdir("/") < 0 || (sandbox.guest_fd = pidfd_open(sandbox.guest, 0)) < 0 ||
+	    (sandbox.deadline = timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC)) < 0)
+		return error_errno(err, ABX_CREATION, "cannot watch the sandbox");
+	sandbox.record = js_object(JS_STR("sandbox_id", sandbox.id), JS_STR("status", "running"),
+	    JS_REF("cpu", js_get(params, "cpu")), JS_REF("memory", js_get(params, "memory")));
+	return 0;
+}
+
+static int
+handle_build(json_object *params, struct abx_error *err)
+{
+	struct spec spec = { 0 };
+	int status = build(params, &spec, err);
+
+	buf_release(&spec.filter);
+	return status;
+}
+
+static int
+set_deadline(json_object *params, int64_t now_ms, struct abx_error *err)
+{
+	int64_t timeout = EPP_LIFETIME_DEFAULT_S;
+
+	if (js_read(params, err, JS_FIELD("timeout", &timeout, .min = 1, .max = EPP_LIFETIME_MAX_S)) < 0)
+		return -1;
+
+	int64_t end_ms = now_ms + timeout * 1000;
+	struct itimerspec when = { .it_value = { end_ms / 1000, end_ms % 1000 * 1000000 } };
+	if (timerfd_settime(sandbox.deadline, TFD_TIMER_ABSTIME, &when, NULL) < 0)
+		return error_errno(err, ABX_PROVIDER, "cannot set the sandbox's deadline");
+	js_set(sandbox.record, JS_STR("expires_at", iso_time_format(end_ms).text));
+	return 0;
+}
+
+static int
+handle_claim(json_object *params, struct abx_error *err)
+{
+	int64_t now_ms = wall_ms();
+
+	js_set(sandbox.record, JS_REF("template", js_get(params, "template")),
+	    JS_REF("metadata", js_get(params, "metadata")), JS_STR("created_at", iso_time_format(now_ms).text));
+	if (set_deadline(params, now_ms, err) < 0)
+		return -1;
+	sandbox.listener = link_listen(sandbox.dir, STATE_KEEPER_SOCKET);
+	return sandbox.listener < 0 ? error_errno(err, ABX_CREATION, "cannot make the keeper's socket") : 0;
+}
+
+/* Callers learn of the end from the sockets, so the reason is noted first.  With the guest, all its namespace dies. */
+static int
+tear_down(const char *reason, struct abx_error *err)
+{
+	if (sandbox.dir < 0)
+		return 0;
+	if (reason != NULL)
+		state_note_end(&sandbox.state, sandbox.id, reason);
+	unlinkat(sandbox.dir, STATE_KEEPER_SOCKET, 0);
+	close_at(&sandbox.listener);
+	if (sandbox.guest > 0) {
+		kill(sandbox.guest, SIGKILL);
+		waitpid(sandbox.guest, NULL, 0);
+	}
+
+	auto_fd int dir = take_fd(&sandbox.dir);
+	return state_remove(&sandbox.state, sandbox.id, dir, err);
+}
+
+static int
+handle_get(json_object *, struct abx_error *)
+{
+	return 0;
+}
+
+static int
+handle_set_timeout(json_object *params, struct abx_error *err)
+{
+	return set_deadline(params, wall_ms(), err);
+}
+
+static int
+handle_kill(json_object *, struct abx_error *err)
+{
+	return tear_down(NULL, err);
+}
+
+struct method {
+	const char *name;
+	int (*handle)(json_object *params, struct abx_error *err);
+};
+
+static const struct method claimed_methods[] = {
+	{ "sandbox.get", handle_get },
+	{ "sandbox.set_timeout", handle_set_timeout },
+	{ "sandbox.kill", handle_kill },
+	{ 0 },
+};
+
+/* Answer one request, with the record if all goes well. */
+static int
+answer_request(struct link *link, const struct method *methods)
+{
+	struct abx_error err, ignored;
+	json_object *params;
+	const char *name;
+	auto_json json_object *request = link_receive_request(link, &name, &params, &err);
+
+	while (request != NULL && methods->name != NULL && !streq(methods->name, name))
+		methods++;
+
+	int status = -1;
+	if (request != NULL && methods->name == NULL)
+		error_set(&err, ABX_UNSUPPORTED, "this sandbox's keeper has no method %s", name);
+	else if (request != NULL)
+		status = methods->handle(params, &err);
+	/* A create that fails has cleaned up by the time that its caller hears of it. */
+	if (status < 0 && sandbox.listener < 0)
+		tear_down(NULL, &ignored);
+	link_send_answer(link, sandbox.record, status < 0 ? &err : NULL);
+	return status;
+}
+
+/* Returns why the sandbox must end, or NULL once it has been killed. */
+static char *
+keep(void)
+{
+	enum { DEADLINE, GUEST, SIGNALS, LISTENER };
+
+	while (sandbox.dir >= 0) {
+		struct pollfd fds[] = {
+			[DEADLINE] = { .fd = sandbox.deadline, .events = POLLIN },
+			[GUEST] = { .fd = sandbox.guest_fd, .events = POLLIN },
+			[SIGNALS] = { .fd = sandbox.signals, .events = POLLIN },
+			[LISTENER] = { .fd = sandbox.listener, .events = POLLIN },
+		};
+
+		poll(fds, countof(fds), -1);
+		if (fds[DEADLINE].revents != 0)
+			return xformat("expired at %s", js_as_string(js_get(sandbox.record, "expires_at")));
+		if (fds[GUEST].revents != 0)
+			return xstrdup("ended when its first process was killed, perhaps for lack of memory");
+		if (fds[SIGNALS].revents != 0)
+			return xstrdup("ended when its keeper was told to stop");
+
+		/* A caller that stalls cannot hold the keeper past the deadline. */
+		auto_link struct link link = { .fd =
+						   accept4(sandbox.listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC),
+			.cancel_fd = sandbox.deadline };
+		if (link.fd >= 0)
+			answer_request(&link, claimed_methods);
+	}
+	return NULL;
+}
+
+static int
+await_claim(void)
+{
+	static const struct method first[] = { { "build", handle_build }, { 0 } },
+				   second[] = { { "claim", handle_claim }, { 0 } };
+	auto_link struct link provider = { .fd = STDIN_FILENO, .cancel_fd = sandbox.signals };
+
+	return answer_request(&provider, first) < 0 ? -1 : answer_request(&provider, second);
+}
+
+int
+main(void)
+{
+	struct abx_error err;
+	sigset_t stops;
+
+	umask(022);
+	signal(SIGPIPE, SIG_IGN);
+	sigemptyset(&stops);
+	sigaddset(&stops, SIGTERM);
+	sigaddset(&stops, SIGINT);
+	sigaddset(&stops, SIGHUP);
+	sigprocmask(SIG_BLOCK, &stops, NULL);
+	sandbox.signals = signalfd(-1, &stops, SFD_CLOEXEC);
+	if (await_claim() < 0)
+		return 1;
+
+	auto_free char *reason = keep();
+	return tear_down(reason, &err) < 0;
+}

@@ -1,0 +1,176 @@
+/* The local provider.  It holds no sandbox of its own: each call finds its keeper or guest through a socket. */
+#include <pthread.h>
+
+#include "plugins/guest/relay.h"
+#include "plugins/local/creator.h"
+
+#define LIST_PAGE_MAX (EPP_LINE_MAX / 2)
+#define SWEEP_PERIOD_S 3600
+
+static struct state state;
+
+static void *
+sweep_now_and_then(void *)
+{
+	for (;; sleep(SWEEP_PERIOD_S))
+		state_sweep(&state);
+	return NULL;
+}
+
+static int
+configure(json_object *config, const char *data_dir, struct abx_error *err)
+{
+	pthread_t sweeper;
+
+	if (state_open(&state, data_dir, err) < 0 || creator_configure(config, data_dir, &state, err) < 0)
+		return -1;
+	if ((errno = pthread_create(&sweeper, NULL, sweep_now_and_then, NULL)) != 0)
+		return error_errno(err, ABX_PROVIDER, "cannot start a thread");
+	return 0;
+}
+
+/* ABX_CONNECTION if nothing listens there. */
+static int
+connect_to(const char *id, const char *socket, struct epp_call *call, struct link *link, struct abx_error *err)
+{
+	auto_free char *path = xformat("%s/%s", id, socket);
+
+	if (!state_id_valid(id))
+		return error_set(err, ABX_CONNECTION, "not an id");
+	*link = (struct link){ .fd = link_connect(state.sandboxes, path), .cancel_fd = call->cancel_fd };
+	if (link->fd >= 0)
+		return 0;
+	return error_errno(err, errno == ENOENT || errno == ECONNREFUSED ? ABX_CONNECTION : ABX_PROVIDER,
+	    "cannot reach the sandbox %s", id);
+}
+
+/* A keeper hangs up on nobody unless its sandbox is ending. */
+static json_object *
+ask_keeper(const char *id, const char *method, struct epp_call *call, struct abx_error *err)
+{
+	auto_link struct link link = LINK_NONE;
+	auto_json json_object *params = js_object(JS_REF("timeout", js_get(call->params, "timeout")));
+	json_object *record =
+	    connect_to(id, STATE_KEEPER_SOCKET, call, &link, err) < 0 ? NULL : link_call(&link, method, params, err);
+
+	if (record == NULL && err->code == ABX_CONNECTION) {
+		if (state_id_valid(id))
+			state_reclaim(&state, id);
+		state_not_found(&state, id, err);
+	}
+	return record;
+}
+
+static int
+read_id(struct epp_call *call, const char **ret_id, struct abx_error *err)
+{
+	return js_read(call->params, err, JS_FIELD("sandbox_id", ret_id, .required = true));
+}
+
+static int
+call_keeper(struct epp_call *call, struct abx_error *err)
+{
+	const char *id, *method = streq(call->method, "sandbox.connect") ? "sandbox.get" : call->method;
+
+	if (read_id(call, &id, err) < 0)
+		return -1;
+	return (call->result = ask_keeper(id, method, call, err)) != NULL ? 0 : -1;
+}
+
+static int
+kill_sandbox(struct epp_call *call, struct abx_error *err)
+{
+	return call_keeper(call, err) < 0 && err->code != ABX_NO_SANDBOX ? -1 : 0;
+}
+
+static int
+call_guest(struct epp_call *call, struct abx_error *err)
+{
+	auto_link struct link link = LINK_NONE;
+	struct abx_error gone;
+	const char *id;
+
+	if (read_id(call, &id, err) < 0)
+		return -1;
+	if (connect_to(id, STATE_GUEST_SOCKET, call, &link, err) == 0 && relay_call(&link, call, err) == 0)
+		return 0;
+	if (err->code != ABX_CONNECTION)
+		return -1;
+
+	/* The keeper knows whether the link broke because the sandbox ended. */
+	auto_json json_object *record = ask_keeper(id, "sandbox.get", call, &gone);
+	if (record == NULL && gone.code == ABX_NO_SANDBOX)
+		*err = gone;
+	return -1;
+}
+
+/* The records by a key that orders them by age, which also serves as the cursor. */
+static json_object *
+collect_records(struct epp_call *call, struct abx_error *err)
+{
+	auto_strv struct strv ids = { 0 };
+	auto_json json_object *records = js_object();
+
+	if (strv_list_folder(&ids, state.sandboxes, ".") < 0) {
+		error_errno(err, ABX_PROVIDER, "cannot list the sandboxes");
+		return NULL;
+	}
+	for (size_t i = 0; i < ids.count; i++) {
+		auto_json json_object *record = ask_keeper(ids.items[i], "sandbox.get", call, err);
+		auto_free char *key = xformat("%s %s", js_as_text(js_get(record, "created_at")), ids.items[i]);
+
+		if (record != NULL)
+			js_set(records, JS_REF(key, record));
+		else if (err->code != ABX_NO_SANDBOX)
+			return NULL;
+	}
+	return js_sorted(records);
+}
+
+static int
+list_sandboxes(struct epp_call *call, struct abx_error *err)
+{
+	const char *status = NULL, *cursor = "";
+	int64_t limit = INT32_MAX;
+	size_t size = 0;
+
+	if (js_read(call->params, err, JS_FIELD("limit", &limit, .min = 1), JS_FIELD("status", &status),
+		JS_FIELD("cursor", &cursor)) < 0)
+		return -1;
+
+	auto_json json_object *records = collect_records(call, err);
+	if (records == NULL)
+		return -1;
+
+	json_object *page = js_array();
+	call->result = js_object(JS_OWN("sandboxes", page));
+	js_foreach_member (record, records) {
+		if (strcmp(record.key, cursor) < 0 ||
+		    (status != NULL && !streq(status, js_as_text(js_get(record.value, "status")))))
+			continue;
+		if ((int64_t)js_count(page) == limit ||
+		    (size += strlen(js_print(record.value, NULL))) > LIST_PAGE_MAX) {
+			js_set(call->result, JS_STR("next", record.key));
+			break;
+		}
+		js_append(page, js_ref(record.value));
+	}
+	return 0;
+}
+
+int
+main(void)
+{
+	static const struct epp_method methods[] = {
+		{ "sandbox.create", .run = creator_create },
+		{ "sandbox.get", .run = call_keeper },
+		{ "sandbox.connect", .run = call_keeper },
+		{ "sandbox.set_timeout", .run = call_keeper },
+		{ "sandbox.kill", .run = kill_sandbox },
+		{ "sandbox.list", .run = list_sandboxes },
+		GUEST_METHODS(call_guest),
+		{ 0 },
+	};
+
+	epp_serve(&(struct epp_provider){ "local", PACKAGE_VERSION, configure, methods });
+}
