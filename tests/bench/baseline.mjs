@@ -79,6 +79,7 @@ function sessionFor(header, id) {
 
 /** @type {(record: Json) => Json} */
 function toInfo(record) {
+  const lifetimeMs = Date.parse(record.expires_at) - Date.parse(record.created_at);
   return {
     sandbox_id: record.sandbox_id,
     template: record.template ?? "",
@@ -98,7 +99,7 @@ function toInfo(record) {
     disk_size_mb: null,
     lifecycle: null,
     metadata: record.metadata ?? {},
-    timeout: record.timeout ?? 0,
+    timeout: lifetimeMs > 0 ? Math.round(lifetimeMs / 1000) : 0,
     region: record.region ?? "",
   };
 }

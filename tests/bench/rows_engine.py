@@ -63,7 +63,7 @@ def start(rig: Rig) -> Iterator[Figure]:
     abx, node = rig.home("abx"), rig.home("node")
     ours, peer = medians(
         8,
-        lambda: abx.time("start", abx.abx_home, *rig.serve_abx, count=4),
-        lambda: node.time("start", node.abx_home, *serve_baseline(rig), count=4),
+        lambda: abx.time("start", *rig.serve_abx, count=4),
+        lambda: node.time("start", *serve_baseline(rig), count=4),
     )
     yield Ratio("`abx provider engine serve` to its first answer", BASELINE, milliseconds, ours, peer, 0.125)

@@ -15,6 +15,7 @@
 #include <time.h>
 
 #include "engine/discovery.h"
+#include "engine/home.h"
 #include "tests/bench/client.h"
 
 #define START_TIMEOUT_MS 10000
@@ -76,19 +77,20 @@ time_spawn(char **args)
 	return now() - start;
 }
 
-/* ABX_HOME PROGRAM ARGUMENT...: until the engine has published engine.json and answered a health request. */
+/* PROGRAM ARGUMENT...: until the engine has published engine.json and answered a health request. */
 static double
 time_start(char **args)
 {
+	auto_free char *home = home_path(".");
 	auto_fd int watch = inotify_init1(IN_CLOEXEC);
 	auto_json json_object *health = NULL;
 	struct engine_record record;
 
-	if (watch < 0 || inotify_add_watch(watch, args[0], IN_MOVED_TO) < 0)
-		err(1, "watch %s", args[0]);
+	if (watch < 0 || inotify_add_watch(watch, home, IN_MOVED_TO) < 0)
+		err(1, "watch %s", home);
 
 	double start = now();
-	pid_t pid = spawn(args + 1);
+	pid_t pid = spawn(args);
 
 	if (poll(&(struct pollfd){ .fd = watch, .events = POLLIN }, 1, START_TIMEOUT_MS) == 1)
 		health = discovery_find(&record);
@@ -98,7 +100,7 @@ time_start(char **args)
 	kill(pid, SIGTERM);
 	waitpid(pid, NULL, 0);
 	if (health == NULL)
-		errx(1, "%s did not answer", args[1]);
+		errx(1, "%s did not answer", args[0]);
 	return took;
 }
 
@@ -171,7 +173,7 @@ static const struct job {
 	bool connects;
 } jobs[] = {
 	{ "spawn", time_spawn, 1, false },
-	{ "start", time_start, 2, false },
+	{ "start", time_start, 1, false },
 	{ "create", time_create, 1, true },
 	{ "run", time_run, 2, true },
 	{ "upload", time_upload, 2, true },
@@ -195,7 +197,10 @@ main(int argc, char **argv)
 	long long count = number(argv[1]), pause_ms = number(argv[2]);
 	/* What the timed programs print must not pass for a figure. */
 	FILE *figures = xcheck(fdopen(dup(STDOUT_FILENO), "w"));
+	struct abx_error error;
 
+	if (home_init(&error) < 0)
+		errx(1, "%s", error.msg);
 	dup2(STDERR_FILENO, STDOUT_FILENO);
 	if (job->connects)
 		client_connect();
