@@ -113,7 +113,7 @@ accept_handshake(struct child *child, json_object *result, struct abx_error *err
 	    (manifest->operations != NULL && check_contract(manifest, result, err) < 0))
 		return error_recode(err, ABX_PROTOCOL, "the handshake of the provider %s", manifest->id);
 
-	unsigned claimed = js_count(features) > 0 ? epp_capabilities_from_names(features) & EPP_FEATURES : EPP_FEATURES;
+	uint64_t claimed = js_count(features) > 0 ? epp_capabilities_from_names(features) & EPP_FEATURES : EPP_FEATURES;
 	child->capabilities =
 	    manifest->capabilities & (claimed | (epp_capabilities_from_names(extensions) & EPP_EXTENSIONS));
 	if (child->capabilities & EPP_CONCURRENT)

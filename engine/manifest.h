@@ -19,7 +19,7 @@ struct manifest {
 	const char *id, *name, *version, *kind;
 	json_object *command;
 	int64_t startup_timeout_ms, call_timeout_ms;
-	unsigned capabilities;
+	uint64_t capabilities;
 	json_object *operations; /* NULL in the plain dialect */
 	json_object *env_passthrough, *inherit, *auth_any_of;
 	struct config_field *fields;

@@ -38,10 +38,10 @@ request_new_state(struct request *req, size_t size, void (*release)(void *state)
 }
 
 int
-request_require(struct request *req, unsigned needs, struct abx_error *err)
+request_require(struct request *req, uint64_t needs, struct abx_error *err)
 {
 	const struct manifest *manifest = req->account->launch.plugin->manifest;
-	unsigned has = req->child != NULL ? req->child->capabilities : manifest->capabilities;
+	uint64_t has = req->child != NULL ? req->child->capabilities : manifest->capabilities;
 
 	if (needs == 0 || (has & needs) != 0)
 		return 0;

@@ -18,7 +18,7 @@ enum route_scope {
 struct route {
 	const char *method, *path; /* after /v1; ":name" matches one segment */
 	enum route_scope scope;
-	unsigned needs; /* any one of these capabilities */
+	uint64_t needs; /* any one of these capabilities */
 	/* Reply, start something that will, or return -1.  It runs again if the session has to be rebuilt. */
 	int (*handle)(struct request *req, struct abx_error *err);
 	bool raw_body; /* the handler reads the body itself */
@@ -55,7 +55,7 @@ void *request_new_state(struct request *req, size_t size, void (*release)(void *
 void request_run(struct request *req);
 
 /* ABX_UNSUPPORTED unless the provider has any one of needs. */
-int request_require(struct request *req, unsigned needs, struct abx_error *err);
+int request_require(struct request *req, uint64_t needs, struct abx_error *err);
 
 /* params for a call about this sandbox. */
 #define request_params(req, ...) js_object(JS_STR("sandbox_id", (req)->sandbox_id) __VA_OPT__(, ) __VA_ARGS__)

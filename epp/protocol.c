@@ -30,6 +30,15 @@ static const struct {
 	{ "files.pipe", "files.download" },
 	{ "files.walk", "files.walk" },
 	{ "files.archive", "files.pack" },
+	{ "files.events", "files.watch" },
+	{ "pty.pipe", "pty.pipe" },
+	{ "code.execute", "code.run" },
+	{ "code.default-context.execute", "code.run" },
+	{ "code.context.create", "code.context.create" },
+	{ "code.context.execute", "code.run" },
+	{ "code.context.list", "code.context.list" },
+	{ "code.context.restart", "code.context.restart" },
+	{ "code.context.delete", "code.context.delete" },
 };
 
 static const struct {
@@ -65,36 +74,36 @@ static const struct {
 
 const char *const epp_channel_names[EPP_CHANNEL_COUNT] = { [EPP_OUT] = "out", [EPP_ERR] = "err", [EPP_IN] = "in" };
 
-unsigned
+uint64_t
 epp_capabilities_from_names(json_object *names)
 {
-	unsigned found = 0;
+	uint64_t found = 0;
 
 	for (size_t bit = 0; bit < countof(capability_table); bit++)
 		if (js_contains(names, capability_table[bit].name))
-			found |= 1U << bit;
+			found |= EPP_BIT(bit);
 	return found;
 }
 
 json_object *
-epp_capability_names(unsigned capabilities)
+epp_capability_names(uint64_t capabilities)
 {
 	json_object *names = js_array();
 
 	for (size_t bit = 0; bit < countof(capability_table); bit++)
-		if (capabilities & 1U << bit)
+		if (capabilities & EPP_BIT(bit))
 			js_append(names, js_string(capability_table[bit].name));
 	return names;
 }
 
-unsigned
+uint64_t
 epp_capabilities_from_methods(bool (*has_method)(const char *name))
 {
-	unsigned found = 0;
+	uint64_t found = 0;
 
 	for (size_t bit = 0; bit < countof(capability_table); bit++)
 		if (capability_table[bit].method != NULL && has_method(capability_table[bit].method))
-			found |= 1U << bit;
+			found |= EPP_BIT(bit);
 	return found;
 }
 

@@ -10,39 +10,50 @@
 #define EPP_LIFETIME_DEFAULT_S 300
 #define EPP_COMMAND_TIMEOUT_DEFAULT_S 60
 
+#define EPP_BIT(number) (UINT64_C(1) << (number))
+
 /* One bit each: first the features of plain EPP/1, then the extensions. */
 enum epp_capability {
-	EPP_LIFECYCLE = 1 << 0,
-	EPP_TIMEOUT = 1 << 1,
-	EPP_PAUSE = 1 << 2,
-	EPP_EXEC_RUN = 1 << 3,
-	EPP_EXEC_STREAM = 1 << 4,
-	EPP_PROCESSES = 1 << 5,
-	EPP_PTY = 1 << 6,
-	EPP_FILES = 1 << 7,
-	EPP_WATCH = 1 << 8,
-	EPP_PORTS = 1 << 9,
-	EPP_CODE = 1 << 10,
+	EPP_LIFECYCLE = EPP_BIT(0),
+	EPP_TIMEOUT = EPP_BIT(1),
+	EPP_PAUSE = EPP_BIT(2),
+	EPP_EXEC_RUN = EPP_BIT(3),
+	EPP_EXEC_STREAM = EPP_BIT(4),
+	EPP_PROCESSES = EPP_BIT(5),
+	EPP_PTY = EPP_BIT(6),
+	EPP_FILES = EPP_BIT(7),
+	EPP_WATCH = EPP_BIT(8),
+	EPP_PORTS = EPP_BIT(9),
+	EPP_CODE = EPP_BIT(10),
 	/* Bits 11 to 17 are features that gate no method. */
 
-	EPP_CONCURRENT = 1 << 18,
-	EPP_EXEC_PIPE = 1 << 19,
-	EPP_PROCESS_FEED = 1 << 20,
-	EPP_PROCESS_ATTACH = 1 << 21,
-	EPP_FILES_PIPE = 1 << 22,
-	EPP_FILES_WALK = 1 << 23,
-	EPP_FILES_ARCHIVE = 1 << 24,
+	EPP_CONCURRENT = EPP_BIT(18),
+	EPP_EXEC_PIPE = EPP_BIT(19),
+	EPP_PROCESS_FEED = EPP_BIT(20),
+	EPP_PROCESS_ATTACH = EPP_BIT(21),
+	EPP_FILES_PIPE = EPP_BIT(22),
+	EPP_FILES_WALK = EPP_BIT(23),
+	EPP_FILES_ARCHIVE = EPP_BIT(24),
+	EPP_FILES_EVENTS = EPP_BIT(25),
+	EPP_PTY_PIPE = EPP_BIT(26),
+	EPP_CODE_STATELESS = EPP_BIT(27),
+	EPP_CODE_DEFAULT_CONTEXT = EPP_BIT(28),
+	EPP_CONTEXT_CREATE = EPP_BIT(29),
+	EPP_CONTEXT_EXECUTE = EPP_BIT(30),
+	EPP_CONTEXT_LIST = EPP_BIT(31),
+	EPP_CONTEXT_RESTART = EPP_BIT(32),
+	EPP_CONTEXT_DELETE = EPP_BIT(33),
 };
 
-#define EPP_FEATURES (EPP_CONCURRENT - 1U)
+#define EPP_FEATURES ((uint64_t)EPP_CONCURRENT - 1)
 #define EPP_EXTENSIONS (~EPP_FEATURES)
 
 /* Names that are not known are skipped. */
-unsigned epp_capabilities_from_names(json_object *names);
-json_object *epp_capability_names(unsigned capabilities);
+uint64_t epp_capabilities_from_names(json_object *names);
+json_object *epp_capability_names(uint64_t capabilities);
 
 /* The capabilities and the operations of a plugin that has the methods for which has_method is true. */
-unsigned epp_capabilities_from_methods(bool (*has_method)(const char *name));
+uint64_t epp_capabilities_from_methods(bool (*has_method)(const char *name));
 json_object *epp_operations_from_methods(bool (*has_method)(const char *name));
 bool epp_operation_known(const char *name);
 

@@ -112,7 +112,7 @@ initialize(struct epp_call *call, struct abx_error *err)
 		return -1;
 	configured = true;
 
-	unsigned capabilities = epp_capabilities_from_methods(has_method);
+	uint64_t capabilities = epp_capabilities_from_methods(has_method);
 	auto_json json_object *operations = epp_operations_from_methods(has_method);
 	call->result = js_object(JS_STR("protocol", EPP_PROTOCOL),
 	    JS_OWN("plugin", js_object(JS_STR("name", provider->name), JS_STR("version", provider->version))),

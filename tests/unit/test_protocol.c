@@ -56,7 +56,7 @@ Test(protocol, every_error_survives_the_wire)
 Test(protocol, capabilities_match_their_names)
 {
 	auto_json json_object *names = js_strings(JS_CHOICES("files.archive", "from.the.future", "pty", "concurrent"));
-	unsigned capabilities = epp_capabilities_from_names(names);
+	uint64_t capabilities = epp_capabilities_from_names(names);
 	auto_json json_object *known = epp_capability_names(capabilities);
 
 	cr_assert_eq(capabilities, EPP_PTY | EPP_CONCURRENT | EPP_FILES_ARCHIVE);
