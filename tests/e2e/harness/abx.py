@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import tomllib
 from contextlib import suppress
 from pathlib import Path
 
@@ -117,7 +118,10 @@ class Abx:
         folder = write_plugin(self.root / "plugins" / name, name, **manifest)
         store = self.state / "providers" / name
         store.mkdir(parents=True, exist_ok=True)
-        (store / ".abx-install.json").write_text(json.dumps({"trust": "link", "source": {"path": str(folder)}}))
+        asked = tomllib.loads((folder / "abx-provider.toml").read_text())
+        consented = {"security": asked.get("security", {}), **asked.get("core", {})}
+        receipt = {"trust": "link", "source": {"path": str(folder)}, "consented": consented}
+        (store / ".abx-install.json").write_text(json.dumps(receipt))
         self.give(self.state)
         return Plugin(folder, store / "data", self.api.using(provider=name))
 

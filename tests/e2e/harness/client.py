@@ -25,12 +25,13 @@ class ApiError(Exception):
 
 @contextmanager
 def fails(code, *fragments, status=None):
-    """Expect an error with this code or type, whose message holds each fragment. Gives the error object."""
+    """Expect an error with this code or type (None for any) and these fragments in its message, and give it."""
     error = {}
     with pytest.raises(ApiError) as caught:
         yield error
     error.update(caught.value.error)
-    assert code in (error["code"], error["type"]), error
+    assert code in (None, error["code"], error["type"]), error
+    assert code or error["code"] not in ("E8020", "E8021", "E8022"), "a provider's failure is no refusal"
     assert status in (None, caught.value.status)
     assert error["suggestion"]
     for fragment in fragments:

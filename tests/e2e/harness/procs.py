@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-PATIENCE_S = 60
+PATIENCE_S = int(os.environ.get("ABX_TEST_PATIENCE", "60"))  # lower it to see a hang sooner
 MIB = 1 << 20
 
 
