@@ -25,8 +25,9 @@ tests_unit_units_SOURCES = \
 	tests/unit/test_version.c
 tests_unit_units_LDADD = $(home_libs) $(CRITERION_LIBS)
 
+# Criterion overlooks the exit status with which LeakSanitizer ends a test, but not an abort.
 check-unit: tests/unit/units
-	$(AM_V_at)tests/unit/units
+	$(AM_V_at)ASAN_OPTIONS=abort_on_error=1 tests/unit/units
 else
 check-unit:
 	@echo "SKIPPED the unit tests: configure did not find Criterion"; test "$$CI" != true

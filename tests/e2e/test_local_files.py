@@ -113,9 +113,7 @@ def test_a_broken_upload_leaves_the_old_file(abx, box, broken):
         sock.sendall(bytes(32 * MIB))  # more than the buffers hold, so some has reached the sandbox
         assert box.read("folder/file") == b"old"
         if broken == "provider":
-            for pid in procs.children(abx.engine_pid()):
-                procs.kill(pid)
-            abx.api.get("/health")
+            abx.kill_providers()
     until(lambda: box.names("folder") == ["file"])
     assert box.read("folder/file") == b"old"
 

@@ -4,6 +4,7 @@ import errno
 import os
 import platform
 import shlex
+import signal
 import socket
 import tarfile
 import uuid
@@ -183,8 +184,8 @@ def test_an_archive_holds_links_not_their_targets(box, canary):
 
 def test_the_workload_cannot_end_or_read_the_guest(box):
     assert box.sh("readlink /proc/self/ns/pid").strip() != os.readlink("/proc/self/ns/pid"), "kill -1 is not safe"
-    attack = box.stream("read -r _; kill -STOP 1; kill -TERM 1; kill -KILL 1; kill -KILL -1; exit 3", stdin=True)
-    box.post(f"/processes/{attack.pid}/stdin", data="\n")
+    attack = box.stream("trap 'kill -STOP 1; kill 1; kill -9 1 -1; exit 3' USR1; echo ready; while :; do :; done")
+    box.post(f"/processes/{attack.await_text('ready').pid}/signal", signal=signal.SIGUSR1)
     assert attack.finish() == 3
     assert box.sh("echo alive") == "alive\n"
     assert box.run("readlink /proc/1/fd/*")["stdout"] == ""

@@ -82,8 +82,7 @@ def test_a_sandbox_survives_the_end_of_the(abx, box, victim):
     box.sh(ECHO_JOB)
     command = box.stream("echo before; read -r line; echo $line", stdin=True).await_text("before\n")
     if victim == "provider":
-        for pid in procs.children(abx.engine_pid()):
-            procs.kill(pid)
+        abx.kill_providers()
         with fails("E8021"):
             command.finish()
     else:

@@ -32,7 +32,8 @@ Test(buf, lines_are_the_same_however_the_stream_is_cut)
 		}
 	}
 	cr_assert_str_eq(buf_text(&lines.pending), "unfinished");
-	cr_assert(joined.len == stream.len - lines.pending.len && memcmp(joined.data, stream.data, joined.len) == 0);
+	cr_assert(
+	    joined.len == stream.len - lines.pending.len && memcmp(buf_text(&joined), stream.data, joined.len) == 0);
 	buf_release(&lines.pending);
 }
 

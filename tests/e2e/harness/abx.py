@@ -113,6 +113,12 @@ class Abx:
         if pid := self.engine_pid():
             procs.kill(pid, signum)
 
+    def kill_providers(self):
+        """Crash the engine's children, and wait until it has noticed."""
+        for pid in procs.children(self.engine_pid()):
+            procs.kill(pid)
+        procs.until(lambda: not procs.children(self.engine_pid()))
+
     def install(self, name="demo", **manifest):
         """Link a copy of the scripted provider into the store. write_plugin lists the keywords."""
         folder = write_plugin(self.root / "plugins" / name, name, **manifest)
