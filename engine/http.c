@@ -93,6 +93,8 @@ notice_hang_ups(void *)
 		struct connection *connection = events[i].data.ptr;
 
 		connection->hung_up = true;
+		/* After a short read libmicrohttpd awaits an edge, and an end that came with data makes none. */
+		shutdown(connection->fd, SHUT_RDWR);
 		resume(connection);
 	}
 }
