@@ -129,7 +129,7 @@ def test_a_timeout_kills_the_whole_tree_and_keeps_the_output(box):
 
 @pytest.mark.parametrize("name", ["KILL", "STOP"])
 def test_a_command_that_signals_its_parent_at_once_is_still_reported(box, name):
-    for _ in range(10):
+    for _ in range(50):
         assert box.sh(f"kill -{name} $PPID; echo ran") == "ran\n"
 
 

@@ -1,12 +1,14 @@
 """The byte pipes, against a provider that is not built on libepp and that may lie."""
 
+import os
 import random
+import signal
 from http.client import IncompleteRead
 from pathlib import Path
 
 import pytest
 from harness.client import ApiError, fails
-from harness.procs import MIB, background, until
+from harness.procs import MIB, background, settled, status, until
 from harness.scripted import PIPES
 
 
@@ -104,10 +106,17 @@ def test_a_command_ends_at_its_answer_though_a_pipe_stays_open(piped, box):
     assert box.sh("") == "all"
 
 
-def test_a_broken_upload_is_cancelled_not_sent(piped, box):
-    with box.begin("PUT", "/files/content", {"Content-Length": 9 * MIB}, path="/a") as sock:
-        sock.sendall(bytes(MIB))
+@pytest.mark.parametrize(
+    "framing", [{"Content-Length": 9 * MIB}, {"Transfer-Encoding": "chunked"}], ids=["sized", "chunked"]
+)
+def test_a_broken_upload_is_cancelled_not_sent(abx, piped, box, framing):
+    with box.begin("PUT", "/files/content", framing, path="/a") as sock:
+        sock.sendall(b"900000\r\n" + bytes(MIB))
         upload = piped.await_call("files.upload")
+        settled(lambda: status(abx.engine_pid())["voluntary_ctxt_switches"])
+        os.kill(abx.engine_pid(), signal.SIGSTOP)  # so that it finds the last bytes and the hang-up together
+        sock.sendall(b"last")
+    os.kill(abx.engine_pid(), signal.SIGCONT)
     assert piped.await_call("$/cancel")["params"] == {"id": upload["id"]}
     assert not piped.calls("$/sent")
     assert not box.exists("/a")
