@@ -1,6 +1,7 @@
 /* Everything that a sandbox sends is untrusted: no name of its choosing may lead out of the target. */
 #include <fcntl.h>
 #include <libgen.h>
+#include <signal.h>
 #include <sys/stat.h>
 
 #include "cli/http.h"
@@ -65,9 +66,14 @@ receive_stream(struct receiver *receiver, const char *remote, int fd, const char
 
 	if (begin(receiver, "/files/content", remote, err) < 0)
 		return -1;
-	while ((len = receive_bytes(&bytes, receiver, err)) > 0)
-		if (interruptible_write(fd, bytes, len) < 0)
-			return error_file(err, "cannot write %s", name);
+	while ((len = receive_bytes(&bytes, receiver, err)) > 0) {
+		if (interruptible_write(fd, bytes, len) == 0)
+			continue;
+		/* As with cat, a reader that has seen enough gets no complaint. */
+		if (errno == EPIPE)
+			interrupt_die_of(SIGPIPE);
+		return error_file(err, "cannot write %s", name);
+	}
 	return (int)len;
 }
 

@@ -9,7 +9,7 @@
 #include "cli/output.h"
 
 #define BLOCK_SIZE (256 * KIB)
-#define BACKGROUND_POLL_MS 200
+#define RETRY_MS 200
 /* A request ends when input pauses: an idle one would time out, and be lost with a provider that restarts. */
 #define PAUSE_MS 100
 
@@ -60,7 +60,7 @@ read_stdin(char *block)
 
 		if (len >= 0 || errno != EIO || !isatty(STDIN_FILENO))
 			return len;
-		interrupt_wait(BACKGROUND_POLL_MS);
+		interrupt_wait(RETRY_MS);
 	}
 }
 
@@ -89,11 +89,21 @@ feed(const struct feeder *feeder, struct abx_error *err)
 	return http_call(feeder->connection, NULL, err, "PUT", route, .query = "close=true");
 }
 
+/* What broke the input may break the first tries too, and a command left alive would wait for the rest for ever. */
+static void
+kill_command(const struct feeder *feeder)
+{
+	struct abx_error err;
+
+	while (
+	    http_call(feeder->connection, NULL, &err, "DELETE", feeder->process_route) < 0 && !interrupt_wait(RETRY_MS))
+		continue;
+}
+
 static void
 feeder_main(void *arg)
 {
 	struct feeder *feeder = arg;
-	struct abx_error ignored;
 
 	if (feed(feeder, &feeder->err) == 0 || interrupt_wait(0))
 		return;
@@ -101,7 +111,7 @@ feeder_main(void *arg)
 	if (feeder->err.code == ABX_PROCESS || feeder->err.code == ABX_NO_RESOURCE)
 		return;
 	feeder->failed = true;
-	http_call(feeder->connection, NULL, &ignored, "DELETE", feeder->process_route);
+	kill_command(feeder);
 }
 
 int
@@ -119,5 +129,6 @@ feeder_stop(struct feeder *feeder, struct abx_error *err)
 	if (!feeder->failed)
 		return 0;
 	*err = feeder->err;
-	return error_wrap(err, "the command was stopped, because its stdin could not be forwarded whole");
+	error_wrap(err, "the command was stopped, because its stdin could not be forwarded whole");
+	return error_suggest(err, "It may have read a part. Run it again, with -n if it needs no input.");
 }

@@ -354,3 +354,14 @@ http_send(const struct connection *connection, const struct http_request *reques
 
 	return exchange == NULL ? -1 : exchange_finish(exchange, ret_answer, err);
 }
+
+int
+http_clean_up(const struct connection *connection, const char *route, struct abx_error *err)
+{
+	const struct http_request request = { "DELETE", route, .grace_ms = GRACE_CLEANUP_MS };
+
+	if (http_send(connection, &request, NULL, err) == 0)
+		return 0;
+	/* Deleting is safe to repeat, and the first try may have met an engine or a provider that was dying. */
+	return http_send(connection, &request, NULL, err);
+}

@@ -54,6 +54,9 @@ int http_send(const struct connection *connection, const struct http_request *re
 #define http_call(connection, ret_answer, err, ...) \
 	http_send(connection, &(struct http_request){ .method = __VA_ARGS__ }, ret_answer, err)
 
+/* DELETE, even after an interrupt. */
+int http_clean_up(const struct connection *connection, const char *route, struct abx_error *err);
+
 /* Fill err from the engine's error envelope.  Returns -1. */
 int http_error(json_object *envelope, struct abx_error *err);
 

@@ -16,8 +16,8 @@ static _Thread_local int stop_fd = -1;
 static volatile sig_atomic_t caught;
 static _Atomic int64_t caught_at_ms;
 
-static void
-die_of(int number)
+void
+interrupt_die_of(int number)
 {
 	signal(number, SIG_DFL);
 	raise(number);
@@ -34,7 +34,7 @@ on_stop_signal(int number)
 		eventfd_write(stop_fd, 1);
 		alarm(1); /* breaks a blocking call that was just about to begin */
 	} else if (monotonic_ms() - caught_at_ms > INSIST_AFTER_MS) {
-		die_of(number);
+		interrupt_die_of(number);
 	}
 	errno = saved;
 }
@@ -83,7 +83,7 @@ interrupt_finish(void)
 	handle_stop_signals(SIG_DFL);
 	handle(SIGPIPE, SIG_DFL);
 	if (caught != 0)
-		die_of(caught);
+		interrupt_die_of(caught);
 }
 
 int

@@ -12,6 +12,7 @@ void interrupt_init(void);
 
 /* Die of the signal that came, if one did; from here on a signal is fatal at once. */
 void interrupt_finish(void);
+void interrupt_die_of(int number);
 
 /* Readable once the calling thread should stop. */
 int interrupt_fd(void);

@@ -93,7 +93,8 @@ deliver(struct job *job, int stream, struct js_bytes base64, struct buf *bytes, 
 	if (interruptible_write(STDOUT_FILENO + stream, bytes->data, bytes->len) == 0)
 		return 0;
 	job->reader_left = errno == EPIPE;
-	return error_errno(err, ABX_FILE, "cannot write to %s", stream_names[stream]);
+	error_errno(err, ABX_FILE, "cannot write to %s", stream_names[stream]);
+	return error_suggest(err, "Check where abx's output is redirected to.");
 }
 
 static int
@@ -292,8 +293,7 @@ job_kill(struct job *job)
 {
 	struct abx_error err;
 
-	if (job->route == NULL || job->ended ||
-	    http_call(job->connection, NULL, &err, "DELETE", job->route, .grace_ms = GRACE_CLEANUP_MS) == 0)
+	if (job->route == NULL || job->ended || http_clean_up(job->connection, job->route, &err) == 0)
 		return;
 	if (err.code != ABX_NO_SANDBOX && err.code != ABX_NO_RESOURCE)
 		output_notice("process %s may still be running: %s", js_as_text(job->pid), err.msg);

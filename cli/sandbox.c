@@ -40,11 +40,9 @@ sandbox_discard(const struct connection *connection)
 {
 	struct abx_error err;
 
-	/* Deleting is safe to repeat, and a second try meets a new provider or engine if the first killed one. */
-	for (int attempt = 0; attempt < 2; attempt++)
-		if (http_call(connection, NULL, &err, "DELETE", "", .grace_ms = GRACE_CLEANUP_MS) == 0)
-			return;
-	output_notice("%s could not be deleted, and lives until its timeout: %s", connection->reference, err.msg);
+	if (http_clean_up(connection, "", &err) < 0)
+		output_notice(
+		    "%s could not be deleted, and lives until its timeout: %s", connection->reference, err.msg);
 }
 
 int

@@ -22,6 +22,12 @@ def default_signals():
         signal.signal(number, signal.SIG_DFL)
 
 
+def crash(abx, victim):
+    engine = abx.engine_pid()
+    (provider,) = procs.children(engine)
+    procs.kill(engine if victim == "engine" else provider)
+
+
 @pytest.mark.each_user
 def test_streams_are_exact_and_the_sandbox_goes(abx):
     data = random.randbytes(5 * procs.MIB)
@@ -88,6 +94,16 @@ def test_a_signal_during_set_up_deletes_the_sandbox(abx, plugin, method):
     assert run.wait() == -signal.SIGINT
     assert len(plugin.calls("sandbox.kill")) == 1
     assert plugin.calls("exec.start") == []
+
+
+def test_a_signal_does_not_wait_for_a_slow_create(abx, plugin):
+    plugin.on("sandbox.create", "hold(); result = usual()")
+    run = abx.popen("--provider", "demo", "run", "--", "true", preexec_fn=default_signals)
+    plugin.await_call("sandbox.create")
+    run.terminate()
+    assert run.wait() == -signal.SIGTERM
+    plugin.release()
+    plugin.await_call("sandbox.kill")
 
 
 def test_a_closed_stdout_ends_it_quietly(abx):
@@ -160,13 +176,25 @@ def test_output_and_input_go_on_after_a_crash(abx, victim):
     script = "echo once >> runs; seq 50000; read line; seq 50001 100000; cat runs >&2; exit $line"
     run = abx.popen("run", "--", script, stdin=subprocess.PIPE)
     start = run.stdout.read(1000)
-    engine = abx.engine_pid()
-    for pid in [engine] if victim == "engine" else procs.children(engine):
-        procs.kill(pid)
+    crash(abx, victim)
+    start += run.stdout.read(SEQUENCE.index(b"50001") - len(start))
+    procs.until(lambda: (abx.state / "engine.log").read_text().count("the provider local started") > 1)
     run.stdin.write(b"3\n")
     run.stdin.close()
     assert start + run.stdout.read() == SEQUENCE
     assert (run.wait(), run.stderr.read()) == (3, b"once\n")
+    assert abx.api.ids() == []
+
+
+@pytest.mark.parametrize("victim", ["engine", "provider"])
+def test_input_lost_in_a_crash_stops_the_command_without_an_end_of_file(abx, victim):
+    script = "head -c 9000000 >/dev/null; echo fed; cat >/dev/null; echo whole"
+    with open("/dev/zero") as zeros:
+        run = abx.popen("run", "--", script, stdin=zeros)
+    run.stdout.readline()
+    crash(abx, victim)
+    assert (run.wait(), run.stdout.read()) == (1, b"")
+    assert b"stdin could not be forwarded whole" in run.stderr.read()
     assert abx.api.ids() == []
 
 

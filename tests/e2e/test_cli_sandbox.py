@@ -162,6 +162,13 @@ def test_a_file_keeps_its_mode_and_goes_into_a_folder(abx, ref):
     assert download.wait() == 0
 
 
+def test_a_download_to_a_reader_that_leaves_ends_quietly(abx, ref):
+    download = abx.popen("download", ref, "/usr/bin/bash", "-")
+    assert download.stdout.read(4) == b"\x7fELF"
+    download.stdout.close()
+    assert (download.wait(), download.stderr.read()) == (-signal.SIGPIPE, b"")
+
+
 @pytest.mark.parametrize("ending", ["crash", "ctrl-c"])
 def test_a_broken_download_leaves_the_old_file(abx, ending):
     demo = abx.install(extensions=PIPES)
