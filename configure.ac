@@ -24,6 +24,7 @@ PKG_CHECK_MODULES([NETTLE], [nettle])
 PKG_CHECK_MODULES([PIPELINE], [libpipeline])
 PKG_CHECK_MODULES([SECCOMP], [libseccomp])
 PKG_CHECK_MODULES([TOML], [tomlplusplus])
+AC_CHECK_LIB([wslay], [wslay_event_send], [AC_SUBST([WSLAY_LIBS], [-lwslay])], [AC_MSG_ERROR([wslay is missing])])
 PKG_CHECK_MODULES([CRITERION], [criterion], [have_criterion=yes], [have_criterion=no])
 AM_CONDITIONAL([HAVE_CRITERION], [test "$have_criterion" = yes])
 

@@ -6,6 +6,7 @@ pkglibexec_PROGRAMS += libexec/abx/abx-cli
 libexec_abx_abx_cli_SOURCES = \
 	cli/cmd.h cli/cmd_engine.c cli/cmd_exec.c cli/cmd_files.c cli/cmd_process.c cli/cmd_provider.c cli/cmd_run.c \
 	cli/cmd_sandbox.c \
+	cli/cmd_attach.c cli/websocket.c cli/websocket.h \
 	cli/command.c cli/command.h cli/help.c \
 	cli/connection.c cli/connection.h \
 	cli/feeder.c cli/feeder.h \
@@ -20,4 +21,4 @@ libexec_abx_abx_cli_SOURCES = \
 	cli/sandbox.c cli/sandbox.h \
 	cli/store.c cli/store.h \
 	cli/transfer.h cli/download.c cli/upload.c
-libexec_abx_abx_cli_LDADD = $(home_libs) $(CURL_LIBS)
+libexec_abx_abx_cli_LDADD = $(home_libs) $(CURL_LIBS) $(WSLAY_LIBS)

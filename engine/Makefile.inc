@@ -18,9 +18,11 @@ libexec_abx_abx_engine_SOURCES = \
 	engine/child.c engine/child.h \
 	engine/connection.c engine/connection.h \
 	engine/create.c engine/create.h \
+	engine/events.c engine/events.h \
 	engine/fifo.c engine/fifo.h \
 	engine/flow.h engine/flow_notices.c engine/flow_pipes.c \
 	engine/http.c engine/http.h \
+	engine/ledger.c engine/ledger.h \
 	engine/listing.c engine/listing.h \
 	engine/log.c engine/log.h \
 	engine/loop.c engine/loop.h \
@@ -39,5 +41,7 @@ libexec_abx_abx_engine_SOURCES = \
 	engine/routes_sandbox.c \
 	engine/rpc.c engine/rpc.h \
 	engine/session.c engine/session.h \
-	engine/transfer.c engine/transfer.h
-libexec_abx_abx_engine_LDADD = $(home_libs) $(EVENT_LIBS) $(MHD_LIBS) $(PIPELINE_LIBS)
+	engine/terminal.c engine/terminal.h \
+	engine/transfer.c engine/transfer.h \
+	engine/websocket.c engine/websocket.h
+libexec_abx_abx_engine_LDADD = $(home_libs) $(EVENT_LIBS) $(MHD_LIBS) $(PIPELINE_LIBS) $(WSLAY_LIBS)

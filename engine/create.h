@@ -1,4 +1,7 @@
-/* POST /sandboxes.  A creation outlives its request, so that a sandbox which nobody hears of can be killed. */
+/*
+ * POST /sandboxes.  A creation outlives its request, so that a sandbox which nobody hears of is killed or, if the
+ * request had an Idempotency-Key, kept for its repeat.
+ */
 #pragma once
 
 #include "engine/request.h"

@@ -55,6 +55,16 @@ digest_list_tree(const char *root, struct strv *paths, struct abx_error *err)
 	return 0;
 }
 
+struct digest
+digest_text(const char *text)
+{
+	struct sha256_ctx hash;
+
+	sha256_init(&hash);
+	sha256_update(&hash, strlen(text), (const uint8_t *)text);
+	return finish(&hash);
+}
+
 int
 digest_file(const char *path, struct digest *ret_digest, struct abx_error *err)
 {

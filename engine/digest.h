@@ -1,4 +1,4 @@
-/* The SHA-256 digests in a provider's receipt, as the Node.js and Python tools compute them. */
+/* SHA-256 digests; those in a provider's receipt are as the Node.js and Python tools compute them. */
 #pragma once
 
 #include "epp/buf.h"
@@ -16,5 +16,6 @@ struct digest {
  */
 int digest_list_tree(const char *root, struct strv *paths, struct abx_error *err);
 
+struct digest digest_text(const char *text);
 int digest_file(const char *path, struct digest *ret_digest, struct abx_error *err);
 int digest_tree(const char *root, struct digest *ret_digest, struct abx_error *err);

@@ -39,24 +39,33 @@ read_record(struct engine_record *record)
 	return strlcpy(record->token, token, sizeof(record->token)) < sizeof(record->token);
 }
 
-/* The engine has no HTTP client, and this one request does not earn it one. */
-static json_object *
-ask_health(const struct engine_record *record)
+int
+discovery_connect(const struct engine_record *record, int timeout_s)
 {
 	struct sockaddr_in address = {
 		.sin_family = AF_INET, .sin_port = htons(record->port), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)
 	};
-	struct timeval patience = { .tv_sec = HEALTH_TIMEOUT_S };
+	struct timeval patience = { .tv_sec = timeout_s };
 	auto_fd int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	if (fd < 0)
+		return -1;
+	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
+	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
+	return connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ? -1 : take_fd(&fd);
+}
+
+/* The engine has no HTTP client, and this one request does not earn it one. */
+static json_object *
+ask_health(const struct engine_record *record)
+{
+	auto_fd int fd = discovery_connect(record, HEALTH_TIMEOUT_S);
 	auto_free char *request = xformat(
 	    "GET /v1/health HTTP/1.0\r\nHost: " ENGINE_HOST "\r\nAuthorization: Bearer %s\r\n\r\n", record->token);
 	auto_buf struct buf reply = { 0 };
 	struct abx_error ignored;
 
-	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
-	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
-	if (connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-	    send(fd, request, strlen(request), MSG_NOSIGNAL) < 0)
+	if (fd < 0 || send(fd, request, strlen(request), MSG_NOSIGNAL) < 0)
 		return NULL;
 	while (reply.len < RECORD_MAX && buf_read(&reply, fd, 4 * KIB) > 0)
 		continue;

@@ -1,5 +1,6 @@
 /* Streams of plain EPP/1: an answer that names a process_id, and notifications before and after it. */
 #include "engine/flow.h"
+#include "epp/base64.h"
 
 #define EARLY_MAX (64 * MIB)
 
@@ -67,22 +68,36 @@ on_silence(void *arg)
 	finish(noticed, NULL, &err);
 }
 
+static int
+read_output(json_object *params, bool is_terminal, struct buf *decoded, struct js_bytes *data, struct abx_error *err)
+{
+	if (js_read(params, err, JS_FIELD(is_terminal ? "data_b64" : "data", data)) < 0)
+		return -1;
+	if (!is_terminal)
+		return 0;
+	if (!base64_parse(decoded, data->data, data->len))
+		return error_set(err, ABX_BAD_VALUE, "\"data_b64\" is not base64");
+	*data = (struct js_bytes){ buf_text(decoded), decoded->len };
+	return 0;
+}
+
 static void
 handle(struct noticed *noticed, json_object *message)
 {
 	const char *method = js_as_text(js_get(message, "method"));
 	json_object *params = js_get(message, "params");
 	struct flow *flow = noticed->flow;
+	auto_buf struct buf decoded = { 0 };
 	struct js_bytes data = { "", 0 };
 	struct abx_error err;
 
 	restart_clock(noticed);
-	if (streq(method, "exec.exit")) {
+	if (streq(method, "exec.exit") || streq(method, "pty.exit")) {
 		finish(noticed, params, NULL);
-	} else if (!streq(method, "exec.output")) {
+	} else if (!streq(method, "exec.output") && !streq(method, "pty.output")) {
 		return;
-	} else if (js_read(params, &err, JS_FIELD("data", &data)) < 0) {
-		error_recode(&err, ABX_PROTOCOL, "the provider's exec.output");
+	} else if (read_output(params, streq(method, "pty.output"), &decoded, &data, &err) < 0) {
+		error_recode(&err, ABX_PROTOCOL, "the provider's %s", method);
 		finish(noticed, NULL, &err);
 	} else {
 		flow->sink->data(streq(js_as_text(js_get(params, "stream")), "stderr") ? EPP_ERR : EPP_OUT, data.data,

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <microhttpd.h>
+#include <netinet/tcp.h>
 #include <sys/epoll.h>
 
 #include "epp/text.h"
@@ -15,6 +16,7 @@
 struct connection {
 	LIST_ENTRY(connection) entry;
 	struct MHD_Connection *mhd;
+	struct http *upgraded; /* the exchange that has the socket now */
 	int fd;
 	bool suspended, hung_up;
 };
@@ -38,6 +40,10 @@ struct http {
 	int64_t length;
 	watch_fn *drained;
 	bool congested, finished, aborted;
+
+	const struct http_upgrade *upgrade;
+	void *upgrade_arg;
+	struct MHD_UpgradeResponseHandle *upgrade_handle;
 };
 
 static const struct http_server *server;
@@ -94,7 +100,10 @@ notice_hang_ups(void *)
 
 		connection->hung_up = true;
 		/* After a short read libmicrohttpd awaits an edge, and an end that came with data makes none. */
-		shutdown(connection->fd, SHUT_RDWR);
+		if (connection->upgraded != NULL)
+			connection->upgraded->upgrade->hung_up(connection->upgraded->upgrade_arg);
+		else
+			shutdown(connection->fd, SHUT_RDWR);
 		resume(connection);
 	}
 }
@@ -132,7 +141,8 @@ on_completed(void *, struct MHD_Connection *, void **slot, enum MHD_RequestTermi
 	if (http == NULL)
 		return;
 	server->end(http->owner);
-	set_idle_limit(http, IDLE_CONNECTION_S);
+	if (http->upgrade == NULL)
+		set_idle_limit(http, IDLE_CONNECTION_S);
 	if (http->response != NULL)
 		MHD_destroy_response(http->response);
 	buf_release(&http->output);
@@ -242,7 +252,7 @@ http_listen(int port, const struct http_server *hooks, struct abx_error *err)
 	last_exchange_ms = monotonic_ms();
 	hang_up_fd = epoll_create1(EPOLL_CLOEXEC);
 	/* clang-format off */
-	mhd = MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_progress, NULL,
+	mhd = MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_ALLOW_UPGRADE, 0, NULL, NULL, on_progress, NULL,
 	    MHD_OPTION_LISTEN_SOCKET, listener,
 	    MHD_OPTION_CONNECTION_LIMIT, CONNECTIONS_MAX,
 	    MHD_OPTION_CONNECTION_TIMEOUT, IDLE_CONNECTION_S,
@@ -270,6 +280,8 @@ http_close(void)
 	LIST_FOREACH (connection, &connections, entry) {
 		connection->hung_up = true;
 		resume(connection);
+		if (connection->upgraded != NULL)
+			http_end_upgraded(connection->upgraded);
 	}
 	watch_stop(&activity);
 	watch_stop(&next_run);
@@ -379,7 +391,8 @@ set_response(struct http *http, int status, const char *type, struct MHD_Respons
 		MHD_destroy_response(http->response);
 	http->response = xcheck(response);
 	http->status = status;
-	MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
+	if (type != NULL)
+		MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
 	resume(http->connection);
 }
 
@@ -463,4 +476,37 @@ http_finish(struct http *http)
 {
 	http->finished = true;
 	resume(http->connection);
+}
+
+static void
+on_upgraded(void *arg, struct MHD_Connection *, void *, const char *early, size_t early_len, MHD_socket fd,
+    struct MHD_UpgradeResponseHandle *handle)
+{
+	struct http *http = arg;
+
+	http->upgrade_handle = handle;
+	http->connection->upgraded = http;
+	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+	http->upgrade->upgraded(fd, early, early_len, http->upgrade_arg);
+	if (http->connection->hung_up)
+		http->upgrade->hung_up(http->upgrade_arg);
+}
+
+void
+http_upgrade(struct http *http, const struct http_upgrade *upgrade, const char *proof, void *arg)
+{
+	http->upgrade = upgrade;
+	http->upgrade_arg = arg;
+	set_response(http, MHD_HTTP_SWITCHING_PROTOCOLS, NULL, MHD_create_response_for_upgrade(on_upgraded, http));
+	MHD_add_response_header(http->response, MHD_HTTP_HEADER_UPGRADE, upgrade->protocol);
+	MHD_add_response_header(http->response, upgrade->proof_header, proof);
+}
+
+void
+http_end_upgraded(struct http *http)
+{
+	if (take(&http->connection->upgraded) == NULL)
+		return;
+	MHD_upgrade_action(http->upgrade_handle, MHD_UPGRADE_ACTION_CLOSE);
+	watch_poke(&activity);
 }

@@ -57,3 +57,14 @@ struct buf *http_output(struct http *http);
 size_t http_backlog(const struct http *http);
 bool http_flush(struct http *http);
 void http_finish(struct http *http);
+
+struct http_upgrade {
+	const char *protocol, *proof_header;
+	/* The 101 has left.  fd is lent until http_end_upgraded; early is what the client has sent already. */
+	void (*upgraded)(int fd, const char *early, size_t early_len, void *arg);
+	watch_fn *hung_up;
+};
+
+/* Reply 101 and hand the socket over. */
+void http_upgrade(struct http *http, const struct http_upgrade *upgrade, const char *proof, void *arg);
+void http_end_upgraded(struct http *http);

@@ -26,21 +26,17 @@ listing_release(void *state)
 	strv_release(&listing->folders);
 }
 
-/* False after failing the request. */
-static bool
-add_entry(struct request *req, json_object *info)
+static int
+add_entry(struct request *req, json_object *info, struct abx_error *err)
 {
 	struct listing *listing = req->state;
-	struct abx_error err;
 
 	buf_add_text(&listing->body, listing->count++ > 0 ? "," : "");
 	buf_add_text(&listing->body, js_print(info, NULL));
 	if (listing->body.len <= LISTING_MAX)
-		return true;
-	error_set(&err, ABX_BAD_VALUE, "the listing is over the limit of %zu MiB", LISTING_MAX / MIB);
-	error_suggest(&err, "List a smaller folder or less \"depth\", or run find in the sandbox.");
-	request_fail(req, &err);
-	return false;
+		return 0;
+	error_set(err, ABX_BAD_VALUE, "the listing is over the limit of %zu MiB", LISTING_MAX / MIB);
+	return error_suggest(err, "List a smaller folder or less \"depth\", or run find in the sandbox.");
 }
 
 static void
@@ -52,27 +48,22 @@ reply_listing(struct request *req)
 	http_reply(req->http, 200, "application/json", &listing->body);
 }
 
+static int
+add_walked(struct request *req, json_object *entry, struct abx_error *err)
+{
+	auto_json json_object *info = record_file_info(entry, err);
+
+	return info == NULL ? -1 : add_entry(req, info, err);
+}
+
 static void
 on_walked(enum epp_channel, const char *bytes, size_t len, void *arg)
 {
 	struct request *req = arg;
-	struct listing *listing = req->state;
-	struct abx_error fault;
+	struct abx_error err;
 
-	buf_add(&listing->walked.pending, bytes, len);
-	for (const char *line; (line = lines_next(&listing->walked, &len)) != NULL;) {
-		auto_json json_object *entry = js_parse(line, len, &fault);
-		auto_json json_object *info = entry != NULL ? record_file_info(entry, &fault) : NULL;
-
-		if (info == NULL)
-			request_fail_answer(req, NULL, &fault);
-		if (info == NULL || !add_entry(req, info))
-			return;
-	}
-	if (listing->walked.pending.len > EPP_LINE_MAX) {
-		error_set(&fault, ABX_BAD_VALUE, "an entry has no end");
-		request_fail_answer(req, NULL, &fault);
-	}
+	if (request_each_line(req, &((struct listing *)req->state)->walked, bytes, len, add_walked, &err) < 0)
+		request_fail(req, &err);
 }
 
 static void
@@ -124,8 +115,10 @@ on_folder(json_object *result, const struct abx_error *err, void *arg)
 	js_foreach (info, entries) {
 		const char *path = js_as_string(js_get(info, "path"));
 
-		if (!add_entry(req, info))
+		if (add_entry(req, info, &fault) < 0) {
+			request_fail(req, &fault);
 			return;
+		}
 		if (listing->depth > 0 && is_set(path) && streq(js_as_string(js_get(info, "type")), "directory") &&
 		    js_get(info, "symlink_target") == NULL)
 			strv_push(&listing->folders, xstrdup(path));

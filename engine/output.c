@@ -6,7 +6,6 @@
 #include "epp/text.h"
 
 #define COLLECTED_MAX (8 * MIB) /* of each of stdout and stderr */
-#define BACKLOG_MAX (64 * MIB)  /* reached only where a flow cannot be paused */
 
 static const char *const stream_names[] = { [EPP_OUT] = "stdout", [EPP_ERR] = "stderr" };
 
@@ -149,12 +148,6 @@ send_bytes(struct request *req, enum epp_channel channel, const char *bytes, siz
 }
 
 static void
-stream_drained(void *arg)
-{
-	flow_pause(&((struct request *)arg)->flow, false);
-}
-
-static void
 stream_opened(json_object *info, void *arg)
 {
 	struct request *req = arg;
@@ -168,7 +161,7 @@ stream_opened(json_object *info, void *arg)
 		request_fail_answer(req, NULL, &fault);
 		return;
 	}
-	http_stream(req->http, "text/event-stream", -1, stream_drained);
+	http_stream(req->http, "text/event-stream", -1, request_resume_flow);
 	close_event(open_event(req, "stdout"), "null", js_print(js_get(info, "pid"), NULL), "");
 	if (memcmp(start, expected, sizeof(start)) != 0) {
 		auto_free char *missing = xformat(",\"stdout_bytes\":%" PRId64 ",\"stderr_bytes\":%" PRId64,
@@ -179,12 +172,24 @@ stream_opened(json_object *info, void *arg)
 	}
 }
 
+void
+output_end_events(struct request *req, const struct abx_error *err)
+{
+	struct buf *out = http_output(req->http);
+
+	buf_add_text(out, err != NULL ? "event: error\ndata: " : "event: end\ndata: {");
+	if (err != NULL)
+		request_open_envelope(req, out, err);
+	buf_add_text(out, err != NULL ? "}}\n\n" : "}\n\n");
+	op_cancel(&req->flow.op);
+	http_finish(req->http);
+}
+
 static void
 stream_done(json_object *result, const struct abx_error *err, void *arg)
 {
 	struct request *req = arg;
 	struct output *output = req->state;
-	struct buf *out = http_output(req->http);
 	struct abx_error fault;
 	int64_t exit_code;
 
@@ -196,17 +201,12 @@ stream_done(json_object *result, const struct abx_error *err, void *arg)
 	/* After a failure the rest of a character may yet come, to a client that attaches again. */
 	for (int channel = EPP_OUT; channel <= EPP_ERR && (err == NULL || err->code == ABX_COMMAND_TIMEOUT); channel++)
 		send_bytes(req, channel, output->kept[channel].data, output->kept[channel].len);
-	if (err != NULL) {
-		buf_add_text(out, "event: error\ndata: ");
-		request_open_envelope(req, out, err);
-		buf_add_text(out, "}}\n\n");
-	} else {
+	if (err == NULL) {
 		auto_free char *code = xformat("%" PRId64, exit_code);
 
 		close_event(open_event(req, "exit"), code, "null", "");
-		buf_add_text(out, "event: end\ndata: {}\n\n");
 	}
-	http_finish(req->http);
+	output_end_events(req, err);
 }
 
 static void
@@ -227,16 +227,8 @@ stream_data(enum epp_channel channel, const char *bytes, size_t len, void *arg)
 	size_t unfinished = output->base64 ? 0 : utf8_unfinished(bytes, len);
 	send_bytes(req, channel, bytes, len - unfinished);
 	buf_add(&output->kept[channel], bytes + len - unfinished, unfinished);
-	if (http_flush(req->http))
-		return;
-	flow_pause(&req->flow, true);
-	if (http_backlog(req->http) > BACKLOG_MAX && req->flow.op.finisher != NULL) {
-		op_cancel(&req->flow.op);
-		error_set(&err, ABX_EXECUTION,
-		    "the client fell %zu MiB behind, and this provider cannot be slowed down", BACKLOG_MAX / MIB);
-		error_suggest(&err, "Read the stream faster, or send the output to a file.");
-		stream_done(NULL, &err, req);
-	}
+	if (!http_flush(req->http) && request_hold_flow(req, http_backlog(req->http), &err) < 0)
+		output_end_events(req, &err);
 }
 
 void

@@ -9,3 +9,6 @@ void output_collect(struct request *req, bool base64);
 
 /* offsets are where the client expects stdout and stderr to start; a later start is reported as a gap. */
 void output_stream(struct request *req, bool base64, const int64_t offsets[2]);
+
+/* The last event of any stream: "error" with err, or "end". */
+void output_end_events(struct request *req, const struct abx_error *err);

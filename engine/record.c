@@ -1,5 +1,7 @@
 #include "engine/record.h"
 
+#include <strings.h>
+
 /* Plugins are loose about optional members, so one of the wrong type counts as absent. */
 
 static const char *
@@ -39,7 +41,8 @@ record_sandbox_info(json_object *record, struct abx_error *err)
 
 	json_object *metadata = js_object();
 	js_foreach_member (member, js_get(record, "metadata"))
-		js_set(metadata, JS_STR(member.key, js_as_text(member.value)));
+		if (!streq(member.key, RECORD_TAG))
+			js_set(metadata, JS_STR(member.key, js_as_text(member.value)));
 
 	json_object *start = time_or_null(record, "created_at", &start_ms),
 		    *end = time_or_null(record, "expires_at", &end_ms);
@@ -94,6 +97,41 @@ record_process_info(json_object *process, struct abx_error *err)
 	}
 	return js_object(JS_REF("pid", pid), JS_STR("command", text_or(process, "command", "")),
 	    JS_STR("status", text_or(process, "status", "running")));
+}
+
+static int
+check_endpoint(const char *url, json_object *headers, struct abx_error *err)
+{
+	const char *authority = has_prefix(url, "http://") || has_prefix(url, "https://") ? strchr(url, '/') + 2 : NULL;
+
+	if (authority == NULL || authority[strcspn(authority, "@/?")] == '@' || strchr(url, '#') != NULL)
+		return error_set(err, ABX_BAD_VALUE, "\"url\" must be http or https, with no user or fragment");
+	js_foreach_member (header, headers) {
+		if (strpbrk(header.key, "\r\n:") != NULL || strpbrk(js_as_string(header.value), "\r\n") != NULL)
+			return error_set(err, ABX_BAD_VALUE, "\"headers\" holds a line break");
+		for (const char *const *name = JS_CHOICES("Host", "Cookie", "X-API-Key", "Proxy-Authorization");
+		     *name != NULL; name++)
+			if (strcasecmp(header.key, *name) == 0)
+				return error_set(err, ABX_BAD_VALUE, "\"headers\" may not hold %s", *name);
+	}
+	return 0;
+}
+
+json_object *
+record_endpoint(json_object *result, struct abx_error *err)
+{
+	const char *url, *path_mode = "prefix";
+	json_object *headers = NULL;
+	int64_t expires_ms;
+
+	if (js_read(result, err, JS_FIELD("url", &url, .required = true),
+		JS_FIELD("headers", &headers, .shape = JS_STRING_MAP),
+		JS_FIELD("path_mode", &path_mode, .choices = JS_CHOICES("prefix", "operation-signed"))) < 0 ||
+	    check_endpoint(url, headers, err) < 0)
+		return NULL;
+	return js_object(JS_STR("url", url), JS_OWN("headers", js_copy(headers)),
+	    JS_STR("authentication_audience", "gateway"), JS_STR("path_mode", path_mode),
+	    JS_OPTIONAL(JS_OWN("expires_at", time_or_null(result, "expires_at", &expires_ms))));
 }
 
 json_object *

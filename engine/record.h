@@ -5,9 +5,13 @@
 
 #define SANDBOX_STATUSES JS_CHOICES("creating", "running", "paused", "stopping", "stopped", "error")
 
+/* The metadata key by which a create with an Idempotency-Key can find its sandbox again.  Clients never see it. */
+#define RECORD_TAG "abx_request"
+
 json_object *record_sandbox_info(json_object *record, struct abx_error *err);
 json_object *record_file_info(json_object *entry, struct abx_error *err);
 json_object *record_process_info(json_object *process, struct abx_error *err);
+json_object *record_endpoint(json_object *result, struct abx_error *err);
 
 /* What create and connect answer: the info, wrapped. */
 json_object *record_sandbox(json_object *record, const char *provider, struct abx_error *err);

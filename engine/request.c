@@ -3,6 +3,8 @@
 #include "engine/log.h"
 #include "epp/text.h"
 
+#define BACKLOG_MAX (64 * MIB)
+
 static void
 drop_state(struct request *req)
 {
@@ -14,9 +16,9 @@ drop_state(struct request *req)
 void
 request_free(struct request *req)
 {
+	drop_state(req);
 	op_cancel(&req->op);
 	op_cancel(&req->flow.op);
-	drop_state(req);
 	child_release(&req->child);
 	session_release(&req->session);
 	account_release(&req->account);
@@ -90,6 +92,41 @@ request_call(struct request *req, const char *method, json_object *params, op_do
 	rpc_call(req->child->peer, &req->op, method, params, child_call_timeout_ms(req->child), done, req);
 	js_release(&params);
 	return 0;
+}
+
+int
+request_hold_flow(struct request *req, size_t backlog, struct abx_error *err)
+{
+	flow_pause(&req->flow, true);
+	if (backlog <= BACKLOG_MAX || req->flow.op.finisher == NULL)
+		return 0;
+	error_set(err, ABX_EXECUTION, "the client fell %zu MiB behind, and this provider cannot be slowed down",
+	    BACKLOG_MAX / MIB);
+	return error_suggest(err, "Read the stream faster, or send the output to a file.");
+}
+
+void
+request_resume_flow(void *arg)
+{
+	flow_pause(&((struct request *)arg)->flow, false);
+}
+
+int
+request_each_line(struct request *req, struct lines *lines, const char *bytes, size_t len,
+    int (*handle)(struct request *req, json_object *object, struct abx_error *err), struct abx_error *err)
+{
+	buf_add(&lines->pending, bytes, len);
+	for (const char *line; (line = lines_next(lines, &len)) != NULL;) {
+		auto_json json_object *object = js_parse(line, len, err);
+
+		if (object == NULL)
+			return error_recode(err, ABX_PROTOCOL, "a line in the provider's pipe");
+		if (handle(req, object, err) < 0)
+			return -1;
+	}
+	return lines->pending.len > EPP_LINE_MAX
+	    ? error_set(err, ABX_PROTOCOL, "a line in the provider's pipe has no end")
+	    : 0;
 }
 
 void

@@ -63,6 +63,14 @@ int request_require(struct request *req, uint64_t needs, struct abx_error *err);
 /* Call the provider, with the request as done's argument.  params is consumed.  Returns 0, for a handler to return. */
 int request_call(struct request *req, const char *method, json_object *params, op_done_fn *done);
 
+/* The client is backlog bytes behind: pause the flow.  One that cannot be paused fails here, far later. */
+int request_hold_flow(struct request *req, size_t backlog, struct abx_error *err);
+watch_fn request_resume_flow;
+
+/* For a flow of JSON lines: add bytes to lines, and handle each object that is now whole. */
+int request_each_line(struct request *req, struct lines *lines, const char *bytes, size_t len,
+    int (*handle)(struct request *req, json_object *object, struct abx_error *err), struct abx_error *err);
+
 /* body is consumed. */
 void request_reply(struct request *req, int status, json_object *body);
 

@@ -1,4 +1,5 @@
 /* Files in a sandbox. */
+#include "engine/events.h"
 #include "engine/listing.h"
 #include "engine/record.h"
 #include "engine/router.h"
@@ -70,6 +71,8 @@ add_mode(struct request *req, json_object *params, struct abx_error *err)
 	if (text[0] == '\0' || text[strspn(text, "01234567")] != '\0' || mode > 0777)
 		return error_set(err, ABX_BAD_VALUE, "\"mode\" must be octal, from 0 to 777");
 	js_set(params, JS_INT("mode", mode));
+	if (!(req->child->capabilities & EPP_FILES_PIPE))
+		return error_set(err, ABX_UNSUPPORTED, "this provider cannot set a file's \"mode\"");
 	return 0;
 }
 
@@ -161,6 +164,7 @@ const struct route file_routes[] = {
 	{ "GET", "/sandboxes/:id/files/list", ROUTE_SANDBOX, EPP_FILES, .handle = listing_start },
 	{ "GET", "/sandboxes/:id/files/info", ROUTE_SANDBOX, EPP_FILES, .handle = handle_info },
 	{ "GET", "/sandboxes/:id/files/exists", ROUTE_SANDBOX, EPP_FILES, .handle = handle_exists },
+	{ "GET", "/sandboxes/:id/files/watch", ROUTE_SANDBOX, EPP_WATCH, .handle = events_start },
 	{ "POST", "/sandboxes/:id/files/mkdir", ROUTE_SANDBOX, EPP_FILES, .handle = handle_mkdir },
 	{ "POST", "/sandboxes/:id/files/move", ROUTE_SANDBOX, EPP_FILES, .handle = handle_move },
 	{ "DELETE", "/sandboxes/:id/files", ROUTE_SANDBOX, EPP_FILES, .handle = handle_remove },

@@ -4,6 +4,7 @@
 #include "engine/output.h"
 #include "engine/record.h"
 #include "engine/router.h"
+#include "engine/terminal.h"
 #include "engine/transfer.h"
 #include "epp/base64.h"
 #include "epp/text.h"
@@ -148,5 +149,6 @@ const struct route process_routes[] = {
 	{ "PUT", "/sandboxes/:id/processes/:pid/stdin", ROUTE_SANDBOX, EPP_PROCESS_FEED, handle_stdin_raw,
 	    .raw_body = true },
 	{ "GET", "/sandboxes/:id/processes/:pid/stream", ROUTE_SANDBOX, EPP_PROCESS_ATTACH, .handle = handle_attach },
+	{ "GET", "/sandboxes/:id/terminal", ROUTE_SANDBOX, EPP_PTY, .handle = terminal_start },
 	{ 0 },
 };

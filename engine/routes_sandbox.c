@@ -181,6 +181,42 @@ handle_resume(struct request *req, struct abx_error *)
 	return request_call(req, "sandbox.resume", request_params(req), request_reply_ok);
 }
 
+static int
+read_port(struct request *req, int64_t *ret_port, struct abx_error *err)
+{
+	if (js_read_text(req->path, err, JS_FIELD("port", ret_port, .required = true, .min = 1, .max = UINT16_MAX)) < 0)
+		return error_recode(err, ABX_CONFIG, "the path");
+	return 0;
+}
+
+static void
+reply_endpoint(json_object *result, const struct abx_error *err, void *arg)
+{
+	struct request *req = arg;
+	struct abx_error fault;
+	int64_t port;
+	json_object *endpoint =
+	    err == NULL && read_port(req, &port, &fault) == 0 ? record_endpoint(result, &fault) : NULL;
+
+	if (endpoint == NULL) {
+		request_fail_answer(req, err, &fault);
+		return;
+	}
+	js_set(endpoint, JS_STR("provider_id", req->account->launch.plugin->manifest->id),
+	    JS_STR("sandbox_id", req->sandbox_id), JS_INT("port", port));
+	request_reply(req, 200, endpoint);
+}
+
+static int
+handle_port_url(struct request *req, struct abx_error *err)
+{
+	int64_t port;
+
+	if (read_port(req, &port, err) < 0)
+		return -1;
+	return request_call(req, "ports.url", request_params(req, JS_INT("port", port)), reply_endpoint);
+}
+
 const struct route sandbox_routes[] = {
 	{ "POST", "/sandboxes", ROUTE_ACCOUNT, EPP_LIFECYCLE, .handle = create_sandbox },
 	{ "GET", "/sandboxes", ROUTE_PROVIDER, EPP_LIFECYCLE, .handle = handle_list },
@@ -191,5 +227,6 @@ const struct route sandbox_routes[] = {
 	{ "POST", "/sandboxes/:id/timeout", ROUTE_SANDBOX, EPP_TIMEOUT, .handle = handle_timeout },
 	{ "POST", "/sandboxes/:id/pause", ROUTE_SANDBOX, EPP_PAUSE, .handle = handle_pause },
 	{ "POST", "/sandboxes/:id/resume", ROUTE_SANDBOX, EPP_PAUSE, .handle = handle_resume },
+	{ "GET", "/sandboxes/:id/ports/:port/url", ROUTE_SANDBOX, EPP_PORTS, .handle = handle_port_url },
 	{ 0 },
 };

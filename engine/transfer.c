@@ -95,12 +95,6 @@ struct download {
 };
 
 static void
-download_drained(void *arg)
-{
-	flow_pause(&((struct request *)arg)->flow, false);
-}
-
-static void
 download_opened(json_object *info, void *arg)
 {
 	struct request *req = arg;
@@ -118,7 +112,7 @@ start_reply(struct request *req)
 	struct download *download = req->state;
 
 	if (!download->replying)
-		http_stream(req->http, download->type, download->size, download_drained);
+		http_stream(req->http, download->type, download->size, request_resume_flow);
 	download->replying = true;
 }
 

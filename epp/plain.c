@@ -156,6 +156,33 @@ exec_start(struct epp_call *call, struct abx_error *err)
 	return 0;
 }
 
+static int
+notify_terminal_output(struct call *call, enum epp_channel, const char *bytes, size_t len, struct abx_error *)
+{
+	struct carried *carried = call->carried;
+
+	for (size_t done = 0; done < len; done += NOTIFICATION_MAX) {
+		auto_buf struct buf encoded = { 0 };
+
+		base64_add(&encoded, bytes + done, min_size(len - done, NOTIFICATION_MAX));
+		serve_notify("pty.output",
+		    js_object(JS_REF("process_id", carried->pid), JS_STR("data_b64", buf_text(&encoded))));
+	}
+	return 0;
+}
+
+static int
+pty_open(struct epp_call *call, struct abx_error *err)
+{
+	static const struct carrier as_notifications = { announce_process, notify_terminal_output, give_input };
+	auto_carried struct carried carried = { 0 };
+	int status = delegate(call, "pty.pipe", &as_notifications, &carried, err);
+
+	if (call_of(call)->answered)
+		serve_notify("pty.exit", js_object(JS_REF("process_id", carried.pid)));
+	return status;
+}
+
 /* Run method with the member key of the params as its input. */
 static int
 delegate_input(struct epp_call *call, const char *method, const char *key, bool is_base64, struct abx_error *err)
@@ -178,6 +205,13 @@ static int
 process_stdin(struct epp_call *call, struct abx_error *err)
 {
 	return delegate_input(call, "process.feed", "data", false, err);
+}
+
+static int
+pty_write(struct epp_call *call, struct abx_error *err)
+{
+	js_set(call->params, JS_REF("pid", js_get(call->params, "process_id")));
+	return delegate_input(call, "process.feed", "data_b64", true, err);
 }
 
 static int
@@ -234,6 +268,8 @@ plain_find(const char *name)
 		{ { .name = "exec.run", .run = exec_run }, "exec.pipe" },
 		{ { .name = "exec.start", .run = exec_start }, "exec.pipe" },
 		{ { .name = "process.stdin", .run = process_stdin }, "process.feed" },
+		{ { .name = "pty.open", .run = pty_open }, "pty.pipe" },
+		{ { .name = "pty.write", .run = pty_write }, "process.feed" },
 		{ { .name = "files.read", .run = files_read }, "files.download" },
 		{ { .name = "files.write", .run = files_write }, "files.upload" },
 		{ { .name = "files.list", .run = files_list }, "files.walk" },

@@ -8,6 +8,8 @@
 
 #include "epp/buf.h"
 
+#define DRAFT_PREFIX ".abx-draft-"
+#define REPLACING_MARK '~'
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 
 int
@@ -152,7 +154,7 @@ tree_remove(int dir, const char *path)
 int
 draft_open(struct draft *draft, int dir, mode_t mode)
 {
-	char *suffix = stpcpy(draft->name, ".abx-draft-");
+	char *suffix = stpcpy(draft->name, DRAFT_PREFIX);
 
 	random_name(suffix, 12);
 	draft->fd = openat(dir, draft->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -160,9 +162,30 @@ draft_open(struct draft *draft, int dir, mode_t mode)
 	return draft->fd < 0 ? -1 : fchmod(draft->fd, mode);
 }
 
+enum draft_kind
+draft_kind(const char *name)
+{
+	if (!has_prefix(name, DRAFT_PREFIX))
+		return DRAFT_NOT;
+	return name[strlen(DRAFT_PREFIX)] == REPLACING_MARK ? DRAFT_REPLACING : DRAFT_NEW;
+}
+
+/* A rename tells a watcher the old name, but not whether the new one was taken. */
+static void
+mark_as_replacing(struct draft *draft)
+{
+	struct draft marked = *draft;
+
+	marked.name[strlen(DRAFT_PREFIX)] = REPLACING_MARK;
+	if (renameat(draft->dir, draft->name, draft->dir, marked.name) == 0)
+		*draft = marked;
+}
+
 int
 draft_commit(struct draft *draft, const char *name)
 {
+	if (faccessat(draft->dir, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+		mark_as_replacing(draft);
 	if (close(take_fd(&draft->fd)) < 0 || renameat(draft->dir, draft->name, draft->dir, name) < 0)
 		return -1;
 	draft->dir = -1;

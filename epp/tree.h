@@ -27,5 +27,11 @@ int draft_open(struct draft *draft, int dir, mode_t mode);
 int draft_commit(struct draft *draft, const char *name);
 void draft_abandon(struct draft *draft);
 
-/* The same for a short text. */
+/* For someone who watches the folder: whether a name is a draft's, and whether that replaces a file as it is renamed.
+ */
+enum draft_kind { DRAFT_NOT, DRAFT_NEW, DRAFT_REPLACING };
+
+enum draft_kind draft_kind(const char *name);
+
+/* A whole draft of a short text. */
 int draft_write(int dir, const char *name, mode_t mode, const char *text);

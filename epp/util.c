@@ -37,6 +37,21 @@ closedir_at(DIR **slot)
 	errno = saved;
 }
 
+void
+close_all_but(int a, int b)
+{
+	unsigned next = STDERR_FILENO + 1;
+	int kept[] = { a < b ? a : b, a < b ? b : a };
+
+	for (size_t i = 0; i < countof(kept); i++) {
+		if (kept[i] > (int)next)
+			close_range(next, kept[i] - 1, 0);
+		if (kept[i] >= (int)next)
+			next = kept[i] + 1;
+	}
+	close_range(next, ~0U, 0);
+}
+
 int
 take_fd(int *slot)
 {

@@ -38,6 +38,9 @@ void close_at(int *slot);
 void closedir_at(DIR **slot);
 int take_fd(int *slot);
 
+/* For a forked child: close every descriptor above stderr but these, of which either may be -1. */
+void close_all_but(int a, int b);
+
 /* Running out of memory aborts.  xalloc zeroes; xstrdup passes NULL through. */
 void *xcheck(void *allocated) __attribute__((returns_nonnull));
 void *xalloc(size_t size) __attribute__((returns_nonnull));

@@ -3,7 +3,8 @@ noinst_LIBRARIES += plugins/guest/libguest.a
 plugins_guest_libguest_a_SOURCES = \
 	plugins/guest/link.c plugins/guest/link.h \
 	plugins/guest/proctree.c plugins/guest/proctree.h \
-	plugins/guest/relay.c plugins/guest/relay.h
+	plugins/guest/relay.c plugins/guest/relay.h \
+	plugins/guest/tunnel.c plugins/guest/tunnel.h
 guest_libs = plugins/guest/libguest.a $(epp_libs)
 
 localdir = $(providerdir)/local
@@ -27,6 +28,8 @@ libexec_abx_providers_local_abx_local_LDADD = $(guest_libs) $(SECCOMP_LIBS)
 # There is a keeper and a guest for every sandbox: static, they start faster and own fewer pages.
 libexec_abx_providers_local_abx_keeper_SOURCES = \
 	plugins/local/cgroup.c plugins/local/cgroup.h \
+	plugins/local/freezer.c plugins/local/freezer.h \
+	plugins/local/gate.c plugins/local/gate.h \
 	plugins/local/jail.c plugins/local/jail.h \
 	plugins/local/keeper.c \
 	plugins/local/rootfs.c plugins/local/rootfs.h \
@@ -41,10 +44,13 @@ libexec_abx_providers_local_abx_guest_SOURCES = \
 	plugins/guest/job.c plugins/guest/job.h \
 	plugins/guest/main.c \
 	plugins/guest/poller.c plugins/guest/poller.h \
+	plugins/guest/port.c plugins/guest/port.h \
 	plugins/guest/processes.c plugins/guest/processes.h \
 	plugins/guest/reader.c plugins/guest/reader.h \
 	plugins/guest/reaper.c plugins/guest/reaper.h \
-	plugins/guest/setup.c plugins/guest/setup.h
+	plugins/guest/setup.c plugins/guest/setup.h \
+	plugins/guest/terminal.c plugins/guest/terminal.h \
+	plugins/guest/watch.c
 # Collecting unused sections drops the archive formats other than tar, and the need for their libraries.
 libexec_abx_providers_local_abx_guest_LDFLAGS = $(AM_LDFLAGS) $(STATIC_LDFLAGS) -Wl,--gc-sections
 libexec_abx_providers_local_abx_guest_LDADD = $(guest_libs)

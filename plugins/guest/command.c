@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/wait.h>
 
 #include "plugins/guest/reader.h"
 #include "plugins/guest/reaper.h"
+#include "plugins/guest/terminal.h"
 
 #define LINE_KEPT_MAX (4 * KIB)
 #define ENDED_KEPT_S 600
@@ -15,6 +17,7 @@
 #define ENDED_KEPT_BYTES (8 * MIB)
 #define READ_AHEAD_MAX (BACKLOG_SIZE / 4) /* of the slowest reader; the rest of the ring is history */
 #define BUSY_PIPE_SIZE (256 * KIB)
+#define TERMINAL_BUFFERED_MAX (128 * KIB)
 #define OOM_NOTE "abx: a process was killed: the sandbox is out of memory\n"
 
 struct command_list commands = TAILQ_HEAD_INITIALIZER(commands);
@@ -97,7 +100,7 @@ end_if_drained(struct command *command)
 	    command->outputs[EPP_ERR].unread > 0)
 		return;
 	if (command->exit_code != 0 && !command->timed_out && count_oom_kills() > command->oom_kills)
-		backlog_add(&command->outputs[EPP_ERR].backlog, OOM_NOTE);
+		backlog_add(&command->outputs[command->on_terminal ? EPP_OUT : EPP_ERR].backlog, OOM_NOTE);
 	if (command->timed_out)
 		error_set(&err, ABX_COMMAND_TIMEOUT, "the command timed out after %" PRId64 " s and was killed",
 		    command->timeout_s);
@@ -107,6 +110,8 @@ end_if_drained(struct command *command)
 	command->state = COMMAND_ENDED;
 	reader_wake_all(command);
 
+	if (command->on_terminal)
+		watcher_close(&command->outputs[EPP_OUT].pipe);
 	abandon_pipe(&command->outputs[EPP_OUT].pipe);
 	abandon_pipe(&command->outputs[EPP_ERR].pipe);
 	watcher_set_timer(&command->timer, ENDED_KEPT_S);
@@ -135,6 +140,25 @@ command_regulate(struct command *command)
 		    &command->outputs[channel].pipe, readable_now(&command->outputs[channel]) > 0 ? EPOLLIN : 0);
 }
 
+static bool
+has_more(const struct output *output)
+{
+	return poll(&(struct pollfd){ .fd = output->pipe.fd, .events = POLLIN }, 1, 0) > 0;
+}
+
+/* A terminal does not count the bytes that are still on their way through it. */
+static size_t
+left_behind(const struct output *output)
+{
+	int waiting = 0;
+
+	if (output->command->on_terminal)
+		return has_more(output) ? TERMINAL_BUFFERED_MAX : 0;
+	if (output->pipe.fd >= 0)
+		ioctl(output->pipe.fd, FIONREAD, &waiting);
+	return waiting;
+}
+
 static void
 on_output(struct watcher *pipe, uint32_t)
 {
@@ -143,12 +167,12 @@ on_output(struct watcher *pipe, uint32_t)
 	int64_t before = output->backlog.end;
 	ssize_t len = backlog_read(&output->backlog, pipe->fd, readable_now(output));
 
-	if (len == 0)
+	if (len == 0 || (len < 0 && errno != EAGAIN)) /* a terminal ends with EIO */
 		watcher_close(pipe);
 	if (before < (int64_t)BACKLOG_SIZE && output->backlog.end >= (int64_t)BACKLOG_SIZE)
 		fcntl(pipe->fd, F_SETPIPE_SZ, BUSY_PIPE_SIZE);
 	if (command->state == COMMAND_EXITED)
-		output->unread = len > 0 ? output->unread - len : 0;
+		output->unread = len > 0 && has_more(output) ? output->unread - len : 0;
 	reader_wake_all(command);
 	end_if_drained(command);
 }
@@ -172,19 +196,15 @@ static void
 on_report(struct watcher *watcher, uint32_t)
 {
 	struct command *command = container_of(watcher, struct command, report);
-	struct reaper_report report = { 0 };
-	ssize_t len = read(watcher->fd, &report, sizeof(report));
+	struct abx_error err;
 
-	if (len < 0)
+	if ((command->pid = reaper_read_report(watcher->fd, &err)) == 0)
 		return;
-	if (len == 0)
-		error_set(&report.err, ABX_EXECUTION, "the command was killed as it started");
-	if (report.pid == 0) {
-		reader_fail_all(command, &report.err);
+	if (command->pid < 0) {
+		reader_fail_all(command, &err);
 		command_free(command);
 		return;
 	}
-	command->pid = report.pid;
 	command->state = COMMAND_RUNNING;
 	reader_wake_all(command);
 	watcher_close(watcher);
@@ -199,13 +219,8 @@ on_exited(struct command *command, int status)
 	command->state = COMMAND_EXITED;
 	command->exit_code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 	close_at(&command->input);
-	for (int channel = EPP_OUT; channel <= EPP_ERR; channel++) {
-		int waiting = 0;
-
-		if (command->outputs[channel].pipe.fd >= 0)
-			ioctl(command->outputs[channel].pipe.fd, FIONREAD, &waiting);
-		command->outputs[channel].unread = waiting;
-	}
+	for (int channel = EPP_OUT; channel <= EPP_ERR; channel++)
+		command->outputs[channel].unread = left_behind(&command->outputs[channel]);
 	command_regulate(command);
 	end_if_drained(command);
 }
@@ -270,17 +285,40 @@ command_new(const struct launch *launch, int64_t timeout_s)
 }
 
 static int
-start(struct command *command, struct launch *launch, bool keeps_stdin)
+make_pipes(struct command *command, int stdio[3], bool keeps_stdin)
 {
-	int *stdio = launch->stdio;
+	if (keeps_stdin && pipe_to_child(&command->input, &stdio[0], true) < 0)
+		return -1;
+	if (pipe_to_child(&command->outputs[EPP_OUT].pipe.fd, &stdio[1], false) < 0)
+		return -1;
+	return pipe_to_child(&command->outputs[EPP_ERR].pipe.fd, &stdio[2], false);
+}
 
-	if ((!keeps_stdin || pipe_to_child(&command->input, &stdio[0], true) == 0) &&
-	    pipe_to_child(&command->outputs[EPP_OUT].pipe.fd, &stdio[1], false) == 0 &&
-	    pipe_to_child(&command->outputs[EPP_ERR].pipe.fd, &stdio[2], false) == 0)
+static int
+make_terminal(struct command *command, int stdio[3], const struct winsize *size)
+{
+	command->on_terminal = true;
+	if ((command->input = terminal_open(size, stdio)) < 0)
+		return -1;
+	return command->outputs[EPP_OUT].pipe.fd = fcntl(command->input, F_DUPFD_CLOEXEC, 0);
+}
+
+/* wired is how making the command's stdio went. */
+static int
+start(struct job *job, struct command *command, struct launch *launch, int wired, struct abx_error *err)
+{
+	if (wired >= 0)
 		command->reaper = reaper_start(launch, &command->report.fd);
 	for (int fd = 0; fd < 3; fd++)
-		close_at(&stdio[fd]);
-	return command->reaper > 0 ? 0 : -1;
+		close_at(&launch->stdio[fd]);
+	if (command->reaper <= 0) {
+		error_errno(err, ABX_EXECUTION, "the sandbox cannot start a command");
+		command_free(command);
+		return -1;
+	}
+	watcher_want(&command->report, EPOLLHUP);
+	reader_attach(command, take_fd(&job->link.fd), (int64_t[]){ 0, 0 });
+	return 0;
 }
 
 int
@@ -300,12 +338,30 @@ command_exec(struct job *job, struct abx_error *err)
 		return -1;
 
 	struct command *command = command_new(&launch, timeout_s);
-	if (start(command, &launch, keeps_stdin) < 0) {
-		error_errno(err, ABX_EXECUTION, "the sandbox cannot start a command");
-		command_free(command);
+	return start(job, command, &launch, make_pipes(command, launch.stdio, keeps_stdin), err);
+}
+
+int
+command_open_terminal(struct job *job, struct abx_error *err)
+{
+	struct launch launch = { .cmd = access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh",
+		.stdio = { -1, -1, -1 },
+		.on_terminal = true };
+	struct winsize size;
+
+	if (js_read(job->params, err, JS_FIELD("shell", &launch.cmd)) < 0 ||
+	    terminal_read_size(job->params, &size, err) < 0 || setup_find_user(NULL, &launch.user, err) < 0)
 		return -1;
-	}
-	watcher_want(&command->report, EPOLLIN);
-	reader_attach(command, take_fd(&job->link.fd), (int64_t[]){ 0, 0 });
-	return 0;
+
+	struct command *command = command_new(&launch, 0);
+	return start(job, command, &launch, make_terminal(command, launch.stdio, &size), err);
+}
+
+void
+command_hang_up(struct command *command)
+{
+	close_at(&command->input);
+	watcher_close(&command->outputs[EPP_OUT].pipe);
+	command->outputs[EPP_OUT].unread = 0;
+	end_if_drained(command);
 }

@@ -35,7 +35,7 @@ struct command {
 	struct watcher report, timer;
 
 	int64_t timeout_s, oom_kills;
-	bool timed_out;
+	bool on_terminal, timed_out;
 	int exit_code;
 	json_object *answer; /* once it has ended */
 };
@@ -43,8 +43,11 @@ struct command {
 TAILQ_HEAD(command_list, command);
 extern struct command_list commands; /* newest first */
 
-/* "exec.pipe" */
-job_fn command_exec;
+/* "exec.pipe" and "pty.pipe" */
+job_fn command_exec, command_open_terminal;
+
+/* Close a terminal, as when a line drops.  It happens by itself when the last reader leaves. */
+void command_hang_up(struct command *command);
 
 /* A child of the guest has ended or stopped, with this wait status. */
 void command_child_changed(pid_t pid, int status);

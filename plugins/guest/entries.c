@@ -31,20 +31,6 @@ describe(int dir, const char *relative, const char *path, bool *ret_real_folder)
 	    JS_OPTIONAL(JS_OWN("symlink_target", target_len >= 0 ? js_string_len(target, target_len) : NULL)));
 }
 
-/* The path from the root, without empty or "." parts.  The root itself is "". */
-static char *
-absolute(const char *path)
-{
-	auto_free char *home = path[0] == '/' ? NULL : getcwd(NULL, 0);
-	auto_free char *whole = xformat("%s/%s", home != NULL ? home : "", path);
-	struct buf clean = { 0 };
-
-	for (char *rest = whole, *part; (part = strsep(&rest, "/")) != NULL;)
-		if (is_set(part) && !streq(part, "."))
-			buf_printf(&clean, "/%s", part);
-	return buf_take(&clean);
-}
-
 int
 files_stat(struct job *job, struct abx_error *err)
 {
@@ -54,18 +40,9 @@ files_stat(struct job *job, struct abx_error *err)
 	if (files_begin(job, "path", &path, err) < 0)
 		return -1;
 
-	auto_free char *shown = absolute(path);
+	auto_free char *shown = files_absolute(path);
 	job->result = describe(AT_FDCWD, path, is_set(shown) ? shown : "/", &is_folder);
 	return job->result == NULL ? error_file(err, "cannot find %s", path) : 0;
-}
-
-static int
-flush(struct job *job, struct buf *lines, struct abx_error *err)
-{
-	size_t len = lines->len;
-
-	lines->len = 0;
-	return len > 0 ? job_write(lines->data, len, job, err) : 0;
 }
 
 static int
@@ -86,7 +63,7 @@ walk(struct job *job, int dir, const char *path, int64_t depth, struct buf *line
 			return error_file(err, "cannot list %s", child);
 		buf_add_text(lines, js_print(entry, NULL));
 		buf_add_text(lines, "\n");
-		if (lines->len >= LINK_BLOCK && flush(job, lines, err) < 0)
+		if (lines->len >= LINK_BLOCK && job_flush(job, lines, err) < 0)
 			return -1;
 		if (!is_folder || depth == 1)
 			continue;
@@ -112,9 +89,9 @@ files_walk(struct job *job, struct abx_error *err)
 	    js_read(job->params, err, JS_FIELD("depth", &depth, .min = 1, .max = DEPTH_MAX)) < 0)
 		return -1;
 
-	auto_free char *shown = absolute(path);
+	auto_free char *shown = files_absolute(path);
 	auto_fd int dir = files_open_folder(path, err);
 	if (dir < 0 || job_open(job, NULL, err) < 0 || walk(job, dir, shown, depth, &lines, err) < 0)
 		return -1;
-	return flush(job, &lines, err);
+	return job_flush(job, &lines, err);
 }

@@ -27,6 +27,19 @@ files_begin(struct job *job, const char *key, const char **ret_path, struct abx_
 	return 0;
 }
 
+char *
+files_absolute(const char *path)
+{
+	auto_free char *home = path[0] == '/' ? NULL : getcwd(NULL, 0);
+	auto_free char *whole = xformat("%s/%s", home != NULL ? home : "", path);
+	struct buf clean = { 0 };
+
+	for (char *rest = whole, *part; (part = strsep(&rest, "/")) != NULL;)
+		if (is_set(part) && !streq(part, "."))
+			buf_printf(&clean, "/%s", part);
+	return buf_take(&clean);
+}
+
 static int
 require_regular(const char *path, const struct stat *st, struct abx_error *err)
 {

@@ -13,21 +13,6 @@ job_run(struct job *job, job_fn *fn)
 	js_release(&job->result);
 }
 
-static void
-close_all_but(int a, int b)
-{
-	unsigned next = STDERR_FILENO + 1;
-	int kept[] = { a < b ? a : b, a < b ? b : a };
-
-	for (size_t i = 0; i < countof(kept); i++) {
-		if (kept[i] > (int)next)
-			close_range(next, kept[i] - 1, 0);
-		if (kept[i] >= (int)next)
-			next = kept[i] + 1;
-	}
-	close_range(next, ~0U, 0);
-}
-
 int
 job_fork(struct job *job, job_fn *fn, struct abx_error *err)
 {
@@ -59,6 +44,15 @@ job_write(const void *bytes, size_t len, void *job, struct abx_error *err)
 	return link_send(&((struct job *)job)->link, LINK_OUT, bytes, len, err);
 }
 
+int
+job_flush(struct job *job, struct buf *bytes, struct abx_error *err)
+{
+	size_t len = bytes->len;
+
+	bytes->len = 0;
+	return len > 0 ? job_write(bytes->data, len, job, err) : 0;
+}
+
 ssize_t
 job_read(const void **ret_bytes, void *job, struct abx_error *err)
 {
@@ -83,7 +77,8 @@ write_while_wanted(struct job *job, int fd, const char *bytes, size_t len)
 
 		if (n >= 0)
 			done += n;
-		else if (errno != EAGAIN || TEMP_FAILURE_RETRY(poll(fds, countof(fds), -1)) < 0 || fds[1].revents != 0)
+		else if (errno != EAGAIN || TEMP_FAILURE_RETRY(poll(fds, countof(fds), -1)) < 0 ||
+		    fds[0].revents == POLLHUP || fds[1].revents != 0)
 			return -1;
 	}
 	return 0;

@@ -25,5 +25,8 @@ int job_open(struct job *job, json_object *info, struct abx_error *err);
 int job_write(const void *bytes, size_t len, void *job, struct abx_error *err);
 ssize_t job_read(const void **ret_bytes, void *job, struct abx_error *err);
 
+/* Write bytes, if there are any, and empty the buffer. */
+int job_flush(struct job *job, struct buf *bytes, struct abx_error *err);
+
 /* Copy all the caller's input to fd, which is called what in an error.  It stops if the caller hangs up. */
 int job_read_into(struct job *job, int fd, const char *what, struct abx_error *err);

@@ -12,6 +12,7 @@
 
 #include "plugins/guest/command.h"
 #include "plugins/guest/files.h"
+#include "plugins/guest/port.h"
 #include "plugins/guest/processes.h"
 #include "plugins/guest/setup.h"
 
@@ -30,6 +31,11 @@ static const struct {
 	{ "process.kill", processes_kill, false },
 	{ "process.feed", processes_feed, false },
 	{ "process.attach", processes_attach, false },
+	{ "pty.pipe", command_open_terminal, false },
+	{ "pty.resize", processes_resize, false },
+	{ "pty.close", processes_hang_up, false },
+	{ "port.connect", port_connect, true },
+	{ "files.watch", files_watch, true },
 	{ "files.download", files_download, true },
 	{ "files.upload", files_upload, true },
 	{ "files.pack", files_pack, true },

@@ -5,11 +5,14 @@
 
 #include "plugins/guest/reader.h"
 #include "plugins/guest/reaper.h"
+#include "plugins/guest/terminal.h"
 
 static int
 read_pid(struct job *job, int64_t *ret_pid, struct abx_error *err)
 {
-	return js_read_text(job->params, err, JS_FIELD("pid", ret_pid, .required = true, .min = 2, .max = INT32_MAX));
+	const char *key = js_has(job->params, "process_id") ? "process_id" : "pid"; /* the pty methods' name for it */
+
+	return js_read_text(job->params, err, JS_FIELD(key, ret_pid, .required = true, .min = 2, .max = INT32_MAX));
 }
 
 static int
@@ -105,7 +108,7 @@ processes_feed(struct job *job, struct abx_error *err)
 	job->kept_fd = command->input;
 	if (job_fork(job, copy_input, err) < 0)
 		return -1;
-	if (closes)
+	if (closes && !command->on_terminal)
 		close_at(&command->input);
 	return 0;
 }
@@ -127,5 +130,44 @@ processes_attach(struct job *job, struct abx_error *err)
 	    offsets[EPP_ERR] > command->outputs[EPP_ERR].backlog.end)
 		return error_set(err, ABX_BAD_VALUE, "Last-Event-ID is past the end of this command's output");
 	reader_attach(command, take_fd(&job->link.fd), offsets);
+	return 0;
+}
+
+static struct command *
+find_terminal(struct job *job, struct abx_error *err)
+{
+	int64_t pid;
+
+	if (read_pid(job, &pid, err) < 0)
+		return NULL;
+
+	struct command *command = command_find(pid);
+	if (command != NULL && command->on_terminal && command->input >= 0)
+		return command;
+	no_such_process(pid, err);
+	return NULL;
+}
+
+int
+processes_resize(struct job *job, struct abx_error *err)
+{
+	struct command *command = find_terminal(job, err);
+	struct winsize size;
+
+	if (command == NULL || terminal_read_size(job->params, &size, err) < 0)
+		return -1;
+	return ioctl(command->input, TIOCSWINSZ, &size) < 0
+	    ? error_errno(err, ABX_PROCESS, "cannot resize the terminal")
+	    : 0;
+}
+
+int
+processes_hang_up(struct job *job, struct abx_error *err)
+{
+	struct command *command = find_terminal(job, err);
+
+	if (command == NULL)
+		return -1;
+	command_hang_up(command);
 	return 0;
 }

@@ -4,3 +4,6 @@
 #include "plugins/guest/job.h"
 
 job_fn processes_list, processes_signal, processes_kill, processes_feed, processes_attach;
+
+/* "pty.resize" and "pty.close" */
+job_fn processes_resize, processes_hang_up;

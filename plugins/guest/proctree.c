@@ -8,19 +8,19 @@
 
 #define ROUNDS_MAX 200
 
-static bool
-read_proc(int proc_dir, const char *name, struct proc *proc)
+bool
+proctree_read(pid_t pid, struct proc *ret_proc)
 {
-	auto_free char *path = xformat("%s/stat", name);
-	auto_free char *line = isdigit((unsigned char)name[0]) ? read_file_at(proc_dir, path, 4 * KIB, NULL) : NULL;
+	auto_free char *path = xformat("/proc/%d/stat", pid);
+	auto_free char *line = read_file_at(AT_FDCWD, path, 4 * KIB, NULL);
 	char *rest = line != NULL ? strrchr(line, ')') : NULL; /* the name before it may hold anything */
 
 	if (rest == NULL || strlen(rest) < strlen(") S 1 1"))
 		return false;
-	proc->pid = (pid_t)strtol(line, NULL, 10);
-	proc->state = rest[2];
-	proc->parent = (pid_t)strtol(rest + 3, &rest, 10);
-	proc->group = (pid_t)strtol(rest, NULL, 10);
+	ret_proc->pid = pid;
+	ret_proc->state = rest[2];
+	ret_proc->parent = (pid_t)strtol(rest + 3, &rest, 10);
+	ret_proc->group = (pid_t)strtol(rest, NULL, 10);
 	return true;
 }
 
@@ -32,7 +32,8 @@ list_descendants(pid_t root, struct buf *procs)
 	struct proc proc;
 
 	for (struct dirent *entry; dir != NULL && (entry = readdir_real(dir)) != NULL;)
-		if (read_proc(dirfd(dir), entry->d_name, &proc))
+		if (isdigit((unsigned char)entry->d_name[0]) &&
+		    proctree_read((pid_t)strtol(entry->d_name, NULL, 10), &proc))
 			buf_add(procs, &proc, sizeof(proc));
 
 	struct proc *all = (struct proc *)(void *)procs->data;

@@ -8,6 +8,8 @@ struct proc {
 	char state; /* as in ps */
 };
 
+bool proctree_read(pid_t pid, struct proc *ret_proc);
+
 /*
  * Call visit once for each descendant of root, zombies too and parents first, and look again until no new one
  * appears.  That ends only if visit keeps a process from forking, so the number of rounds is bounded: false if

@@ -72,7 +72,8 @@ pump(struct reader *reader)
 		return;
 	while (progress > 0 && reader->unsent.len == 0)
 		progress = offer_next(reader);
-	if (progress < 0 || (reader->answered && reader->unsent.len == 0))
+	/* A broken link is about to show as a hang-up. */
+	if (reader->answered && reader->unsent.len == 0)
 		reader_free(reader);
 	else
 		watcher_want(&reader->socket, EPOLLRDHUP | (reader->unsent.len > 0 ? EPOLLOUT : 0));
@@ -93,6 +94,8 @@ on_socket(struct watcher *socket, uint32_t events)
 		pump(reader);
 	}
 	command_regulate(command);
+	if (command->on_terminal && LIST_EMPTY(&command->readers))
+		command_hang_up(command);
 }
 
 void

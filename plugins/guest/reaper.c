@@ -1,8 +1,8 @@
 #include "plugins/guest/reaper.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -21,6 +21,8 @@ set_environment(const struct launch *launch)
 	setenv("HOME", launch->user.home, true);
 	setenv("USER", launch->user.name, true);
 	setenv("LOGNAME", launch->user.name, true);
+	if (launch->on_terminal)
+		setenv("TERM", "xterm-256color", true);
 	js_foreach_member (variable, setup.envs)
 		setenv(variable.key, js_as_string(variable.value), true);
 	js_foreach_member (variable, launch->env)
@@ -46,60 +48,66 @@ prepare(const struct launch *launch, struct abx_error *err)
 	return 0;
 }
 
-/* The command's pid, or -1 with errno set. */
-static pid_t
-spawn(const struct launch *launch)
-{
-	auto_free const char **argv = xalloc((js_count(launch->args) + 2) * sizeof(*argv));
-	posix_spawnattr_t attributes;
-	sigset_t none, all;
-	pid_t pid;
-
-	argv[0] = launch->cmd;
-	js_foreach (arg, launch->args)
-		argv[arg_index + 1] = js_as_string(arg);
-	sigemptyset(&none);
-	sigfillset(&all);
-	posix_spawnattr_init(&attributes);
-	posix_spawnattr_setsigmask(&attributes, &none);
-	posix_spawnattr_setsigdefault(&attributes, &all);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-	errno = posix_spawnp(&pid, launch->cmd, NULL, &attributes, (char **)argv, environ);
-	return errno == 0 ? pid : -1;
-}
-
-static void
-send_report(const struct reaper_report *report)
-{
-	write_all(REPORT_FD, report, report->pid > 0 ? sizeof(report->pid) : sizeof(*report));
-}
-
-/* A program that cannot run is a command that failed, as in a shell; the reaper stands in for it. */
+/* This shares the reaper's memory.  It tells its pid itself, since a command's first act may be to kill its parent. */
 static _Noreturn void
-fail_to_spawn(const struct launch *launch, struct reaper_report *report)
+become_command(char **argv, const char *terminal, volatile int *ret_cause)
 {
-	int cause = errno;
+	pid_t pid = setsid();
+	sigset_t none;
 
-	if (cause == EAGAIN) {
-		error_set(&report->err, ABX_QUOTA, "the sandbox is at its limit of processes");
-		error_suggest(
-		    &report->err, "End some of its processes, or create a sandbox with a higher max_processes.");
-	} else if (cause == E2BIG) {
-		error_set(&report->err, ABX_BAD_VALUE, "\"cmd\", \"args\" and \"env\" are too long for Linux");
-		error_suggest(&report->err, "Keep each under 128 KiB: put long text in a file, or on stdin.");
-	} else {
-		report->pid = getpid();
+	/* A session's leader gets the first terminal that it opens by name. */
+	if (terminal != NULL)
+		close(open(terminal, O_RDWR));
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	write_all(REPORT_FD, &pid, sizeof(pid));
+	execvp(argv[0], argv);
+	*ret_cause = errno;
+	_exit(errno == ENOENT || errno == ENOTDIR ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE);
+}
+
+static pid_t
+vfork_command(char **argv, const char *terminal, volatile int *ret_cause)
+{
+	pid_t pid = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork): posix_spawn cannot report first */
+
+	if (pid == 0)
+		become_command(argv, terminal, ret_cause); /* NOLINT(clang-analyzer-unix.Vfork) */
+	return pid;
+}
+
+static pid_t
+spawn(const struct launch *launch, struct abx_error *err)
+{
+	auto_strv struct strv argv = { 0 };
+	volatile int cause = 0;
+
+	strv_push(&argv, xstrdup(launch->cmd));
+	js_foreach (arg, launch->args)
+		strv_push(&argv, xstrdup(js_as_string(arg)));
+	signal(SIGPIPE, SIG_DFL);
+
+	pid_t pid = vfork_command(argv.items, launch->on_terminal ? ttyname(STDIN_FILENO) : NULL, &cause);
+	if (pid < 0) {
+		error_errno(err, ABX_QUOTA, "the sandbox is at its limit of processes");
+		return error_suggest(
+		    err, "End some of its processes, or create a sandbox with a higher max_processes.");
+	}
+	if (cause == E2BIG) {
+		error_set(err, ABX_BAD_VALUE, "\"cmd\", \"args\" and \"env\" are too long for Linux");
+		return error_suggest(err, "Keep each under 128 KiB: put long text in a file, or on stdin.");
+	}
+	/* A program that cannot run is a command that failed, as in a shell. */
+	if (cause != 0)
 		dprintf(STDERR_FILENO, "abx: %.4000s: %s\n", launch->cmd,
 		    cause == ENOENT ? "command not found" : strerror(cause));
-	}
-	send_report(report);
-	_exit(cause == ENOENT || cause == ENOTDIR ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE);
+	return pid;
 }
 
 static _Noreturn void
 be_reaper(const struct launch *launch, int report_fd)
 {
-	struct reaper_report report = { 0 };
+	struct abx_error err;
 	siginfo_t ended;
 	sigset_t all;
 
@@ -115,16 +123,11 @@ be_reaper(const struct launch *launch, int report_fd)
 	dup3(report_fd, REPORT_FD, O_CLOEXEC);
 	closefrom(REPORT_FD + 1);
 
-	if (prepare(launch, &report.err) < 0) {
-		send_report(&report);
+	pid_t command = prepare(launch, &err) < 0 ? -1 : spawn(launch, &err);
+	if (command < 0) {
+		write_all(REPORT_FD, &err, sizeof(err));
 		_exit(1);
 	}
-
-	pid_t command = spawn(launch);
-	if (command < 0)
-		fail_to_spawn(launch, &report);
-	report.pid = command;
-	send_report(&report);
 	closefrom(0);
 	while (waitid(P_ALL, 0, &ended, WEXITED | WNOWAIT) == 0 && ended.si_pid != command)
 		waitpid(ended.si_pid, NULL, 0);
@@ -145,6 +148,25 @@ reaper_start(const struct launch *launch, int *ret_report_fd)
 	close_at(&ends[1]);
 	*ret_report_fd = ends[0];
 	return pid;
+}
+
+pid_t
+reaper_read_report(int report_fd, struct abx_error *err)
+{
+	char report[sizeof(pid_t) + sizeof(*err)];
+	pid_t pid;
+
+	if (poll(&(struct pollfd){ .fd = report_fd }, 1, 0) == 0)
+		return 0;
+
+	/* A pid, an error, or the one and then the other. */
+	ssize_t len = read(report_fd, report, sizeof(report));
+	if (len >= (ssize_t)sizeof(*err)) {
+		memcpy(err, report + len - sizeof(*err), sizeof(*err));
+		return -1;
+	}
+	memcpy(&pid, report, sizeof(pid));
+	return len == sizeof(pid) ? pid : error_set(err, ABX_EXECUTION, "the command was killed as it started");
 }
 
 static void

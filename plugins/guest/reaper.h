@@ -10,17 +10,15 @@ struct launch {
 	const char *cmd, *cwd;
 	json_object *args, *env;
 	struct user user;
-	int stdio[3]; /* -1 leaves the guest's own, which is /dev/null */
+	int stdio[3];     /* -1 leaves the guest's own, which is /dev/null */
+	bool on_terminal; /* stdio is a terminal, which is to control the command */
 };
 
-/* The reaper's one message: a pid, or 0 and why the command could not start. */
-struct reaper_report {
-	pid_t pid;
-	struct abx_error err;
-};
-
-/* The reaper's pid, or -1 with errno set.  Its report comes on *ret_report_fd, which is non-blocking. */
+/* The reaper's pid, or -1 with errno set.  Its report is complete when *ret_report_fd hangs up. */
 pid_t reaper_start(const struct launch *launch, int *ret_report_fd);
+
+/* The command's pid, 0 if it is too early to tell, or -1 if the command could not start. */
+pid_t reaper_read_report(int report_fd, struct abx_error *err);
 
 /* SIGKILL the command and all below its reaper; reaper is 0 if that has been killed. */
 void reaper_kill_tree(pid_t reaper, pid_t command);

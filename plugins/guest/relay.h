@@ -10,7 +10,8 @@
 	{ "exec.pipe", .run = (fn) }, \
 	{ "process.list", .run = (fn) }, { "process.signal", .run = (fn) }, { "process.kill", .run = (fn) }, \
 	{ "process.feed", .run = (fn) }, { "process.attach", .run = (fn) }, \
-	{ "files.download", .run = (fn) }, { "files.upload", .run = (fn) }, \
+	{ "pty.pipe", .run = (fn) }, { "pty.resize", .run = (fn) }, { "pty.close", .run = (fn) }, \
+	{ "files.watch", .run = (fn) }, { "files.download", .run = (fn) }, { "files.upload", .run = (fn) }, \
 	{ "files.pack", .run = (fn) }, { "files.unpack", .run = (fn) }, \
 	{ "files.walk", .run = (fn) }, { "files.stat", .run = (fn) }, { "files.mkdir", .run = (fn) }, \
 	{ "files.move", .run = (fn) }, { "files.remove", .run = (fn) }

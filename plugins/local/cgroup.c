@@ -6,7 +6,7 @@
 
 #include "plugins/local/state.h"
 
-#define CGROUP_ROOT "/sys/fs/cgroup"
+#define MOUNT "sys/fs/cgroup"
 #define CPU_PERIOD_US 100000
 
 static int
@@ -28,8 +28,8 @@ write_value(const char *cgroup, const char *file, const char *text, struct abx_e
 	    : 0;
 }
 
-static int
-write_number(const char *cgroup, const char *file, int64_t number, struct abx_error *err)
+int
+cgroup_write(const char *cgroup, const char *file, int64_t number, struct abx_error *err)
 {
 	auto_free char *text = xformat("%" PRId64, number);
 
@@ -70,29 +70,51 @@ enable_controllers(const char *parent, const struct spec *spec, struct abx_error
 	return spec->cpu > 0 ? write_value(parent, "cgroup.subtree_control", "+cpu", err) : 0;
 }
 
-/* Make the sandbox's cgroup under the nearest of this process's own that will have it. */
-static const char *
-create(struct cgroups *cgroups, const struct spec *spec, const char *controller, const char *inside, const char *id,
-    int dir, struct abx_error *err)
+/*
+ * Make the sandbox's cgroup under the nearest of this process's own that will have it, in the hierarchy that
+ * is mounted at /mount.  With limits, a v2 parent must also grant their controllers.
+ */
+static char *
+make(const char *controller, const char *mount, const struct spec *limits, const char *id, int dir,
+    struct abx_error *err)
 {
 	auto_free char *own = own_cgroup(controller);
 	auto_free char *link = xformat(STATE_CGROUP_PREFIX "%s", controller);
 
 	do {
-		auto_free char *parent = xformat("/%s%s", inside, own);
+		auto_free char *parent = xformat("/%s%s", mount, own);
 		auto_free char *path = xformat("%s/abx-%s", parent, id);
 
-		if (!is_set(controller) && enable_controllers(parent, spec, err) < 0)
+		if (limits != NULL && !is_set(controller) && enable_controllers(parent, limits, err) < 0)
 			continue;
 		unlinkat(dir, link, 0);
-		if (symlinkat(path, dir, link) == 0 && mkdir(path, 0755) == 0) {
-			cgroups->items[cgroups->count].inside = inside;
-			return cgroups->items[cgroups->count++].path = take(&path);
-		}
+		if (symlinkat(path, dir, link) == 0 && (mkdir(path, 0755) == 0 || errno == EEXIST))
+			return take(&path);
 		error_errno(err, ABX_UNSUPPORTED, "cannot make a cgroup in %s", parent);
 		unlinkat(dir, link, 0);
 	} while (go_up(own));
 	return NULL;
+}
+
+static const char *
+create(struct cgroups *cgroups, const struct spec *spec, const char *controller, const char *mount, const char *id,
+    int dir, struct abx_error *err)
+{
+	char *path = make(controller, mount, spec, id, dir, err);
+
+	if (path != NULL) {
+		cgroups->items[cgroups->count].inside = mount;
+		cgroups->items[cgroups->count++].path = path;
+	}
+	return path;
+}
+
+static bool
+is_v2(const char *mount)
+{
+	auto_free char *marker = xformat("/%s/cgroup.controllers", mount);
+
+	return access(marker, F_OK) == 0;
 }
 
 /* Swap would stretch the limit.  A kernel that does not account for it lacks the file. */
@@ -101,19 +123,19 @@ limit_swap(const char *cgroup, const char *file, int64_t bytes, struct abx_error
 {
 	auto_free char *path = xformat("%s/%s", cgroup, file);
 
-	return access(path, F_OK) < 0 ? 0 : write_number(cgroup, file, bytes, err);
+	return access(path, F_OK) < 0 ? 0 : cgroup_write(cgroup, file, bytes, err);
 }
 
 static int
 create_v2(struct cgroups *cgroups, const struct spec *spec, const char *id, int dir, struct abx_error *err)
 {
-	const char *cgroup = create(cgroups, spec, "", "sys/fs/cgroup", id, dir, err);
+	const char *cgroup = create(cgroups, spec, "", MOUNT, id, dir, err);
 
-	if (cgroup == NULL || (spec->cpu > 0 && write_number(cgroup, "cpu.max", spec->cpu * CPU_PERIOD_US, err) < 0))
+	if (cgroup == NULL || (spec->cpu > 0 && cgroup_write(cgroup, "cpu.max", spec->cpu * CPU_PERIOD_US, err) < 0))
 		return -1;
 	if (spec->memory_mb == 0)
 		return 0;
-	return write_number(cgroup, "memory.max", spec->memory_mb * (int64_t)MIB, err) < 0
+	return cgroup_write(cgroup, "memory.max", spec->memory_mb * (int64_t)MIB, err) < 0
 	    ? -1
 	    : limit_swap(cgroup, "memory.swap.max", 0, err);
 }
@@ -125,13 +147,13 @@ create_v1(struct cgroups *cgroups, const struct spec *spec, const char *id, int 
 	const char *cgroup;
 
 	if (spec->cpu > 0 &&
-	    ((cgroup = create(cgroups, spec, "cpu", "sys/fs/cgroup/cpu", id, dir, err)) == NULL ||
-		write_number(cgroup, "cpu.cfs_quota_us", spec->cpu * CPU_PERIOD_US, err) < 0))
+	    ((cgroup = create(cgroups, spec, "cpu", MOUNT "/cpu", id, dir, err)) == NULL ||
+		cgroup_write(cgroup, "cpu.cfs_quota_us", spec->cpu * CPU_PERIOD_US, err) < 0))
 		return -1;
 	if (bytes > 0 &&
-	    ((cgroup = create(cgroups, spec, "memory", "sys/fs/cgroup/memory", id, dir, err)) == NULL ||
-		write_number(cgroup, "memory.limit_in_bytes", bytes, err) < 0 ||
-		write_number(cgroup, "memory.swappiness", 0, err) < 0 ||
+	    ((cgroup = create(cgroups, spec, "memory", MOUNT "/memory", id, dir, err)) == NULL ||
+		cgroup_write(cgroup, "memory.limit_in_bytes", bytes, err) < 0 ||
+		cgroup_write(cgroup, "memory.swappiness", 0, err) < 0 ||
 		limit_swap(cgroup, "memory.memsw.limit_in_bytes", bytes, err) < 0))
 		return -1;
 	return 0;
@@ -142,16 +164,25 @@ cgroups_create(struct cgroups *cgroups, const struct spec *spec, const char *id,
 {
 	if (spec->cpu == 0 && spec->memory_mb == 0)
 		return 0;
-
-	bool v2 = access(CGROUP_ROOT "/cgroup.controllers", F_OK) == 0;
-	return (v2 ? create_v2 : create_v1)(cgroups, spec, id, dir, err) < 0 ? refuse(err) : 0;
+	return (is_v2(MOUNT) ? create_v2 : create_v1)(cgroups, spec, id, dir, err) < 0 ? refuse(err) : 0;
 }
 
 int
 cgroups_enter(const struct cgroups *cgroups, pid_t pid, struct abx_error *err)
 {
 	for (size_t i = 0; i < cgroups->count; i++)
-		if (write_number(cgroups->items[i].path, "cgroup.procs", pid, err) < 0)
+		if (cgroup_write(cgroups->items[i].path, "cgroup.procs", pid, err) < 0)
 			return refuse(err);
 	return 0;
+}
+
+char *
+cgroups_for_freezing(const struct cgroups *cgroups, const char *id, int dir)
+{
+	const char *mount = is_v2(MOUNT) ? MOUNT : MOUNT "/unified";
+	struct abx_error none;
+
+	if (is_v2(MOUNT) && cgroups->count > 0)
+		return xstrdup(cgroups->items[0].path);
+	return is_v2(mount) ? make("", mount, NULL, id, dir, &none) : NULL;
 }

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/pidfd.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -16,6 +17,8 @@
 #include "epp/base64.h"
 #include "epp/tree.h"
 #include "plugins/guest/link.h"
+#include "plugins/local/freezer.h"
+#include "plugins/local/gate.h"
 #include "plugins/local/jail.h"
 #include "plugins/local/state.h"
 
@@ -25,7 +28,10 @@ static struct {
 	int dir, listener, deadline, signals, guest_fd;
 	pid_t guest;
 	struct cgroups cgroups;
+	struct freezer freezer;
+	struct gates gates;
 	json_object *record;
+	json_object *answer; /* set by a method that answers something other than the record */
 } sandbox = { .dir = -1, .listener = -1 };
 
 static int
@@ -135,6 +141,7 @@ tear_down(const char *reason, struct abx_error *err)
 		state_note_end(&sandbox.state, sandbox.id, reason);
 	unlinkat(sandbox.dir, STATE_KEEPER_SOCKET, 0);
 	close_at(&sandbox.listener);
+	gates_close(&sandbox.gates);
 	if (sandbox.guest > 0) {
 		kill(sandbox.guest, SIGKILL);
 		waitpid(sandbox.guest, NULL, 0);
@@ -162,6 +169,56 @@ handle_kill(json_object *, struct abx_error *err)
 	return tear_down(NULL, err);
 }
 
+static bool
+is_paused(void)
+{
+	return streq(js_as_string(js_get(sandbox.record, "status")), "paused");
+}
+
+/* The guest's socket is put away meanwhile, so that a call fails at once instead of waiting for a frozen guest. */
+static void
+set_paused(bool paused)
+{
+	const char *names[] = { STATE_GUEST_SOCKET, STATE_GUEST_SOCKET ".paused" };
+
+	renameat(sandbox.dir, names[!paused], sandbox.dir, names[paused]);
+	js_set(sandbox.record, JS_STR("status", paused ? "paused" : "running"));
+}
+
+static int
+handle_pause(json_object *, struct abx_error *err)
+{
+	if (is_paused())
+		return 0;
+	set_paused(true);
+	if (freezer_pause(&sandbox.freezer, &sandbox.cgroups, sandbox.guest, sandbox.id, sandbox.dir, err) == 0)
+		return 0;
+	set_paused(false);
+	return -1;
+}
+
+static int
+handle_resume(json_object *, struct abx_error *err)
+{
+	if (is_paused() && freezer_resume(&sandbox.freezer, err) < 0)
+		return -1;
+	set_paused(false);
+	return 0;
+}
+
+static int
+handle_port_url(json_object *params, struct abx_error *err)
+{
+	int64_t port;
+
+	if (js_read(params, err, JS_FIELD("port", &port, .required = true, .min = 1, .max = UINT16_MAX)) < 0 ||
+	    (sandbox.answer = gates_open(&sandbox.gates, (int)port, sandbox.dir, err)) == NULL)
+		return -1;
+	js_set(sandbox.answer, JS_STR("provider_id", "local"), JS_STR("sandbox_id", sandbox.id), JS_INT("port", port),
+	    JS_STR("authentication_audience", "gateway"), JS_STR("path_mode", "prefix"));
+	return 0;
+}
+
 struct method {
 	const char *name;
 	int (*handle)(json_object *params, struct abx_error *err);
@@ -171,10 +228,12 @@ static const struct method claimed_methods[] = {
 	{ "sandbox.get", handle_get },
 	{ "sandbox.set_timeout", handle_set_timeout },
 	{ "sandbox.kill", handle_kill },
+	{ "sandbox.pause", handle_pause },
+	{ "sandbox.resume", handle_resume },
+	{ "ports.url", handle_port_url },
 	{ 0 },
 };
 
-/* Answer one request, with the record if all goes well. */
 static int
 answer_request(struct link *link, const struct method *methods)
 {
@@ -194,7 +253,8 @@ answer_request(struct link *link, const struct method *methods)
 	/* A create that fails has cleaned up by the time that its caller hears of it. */
 	if (status < 0 && sandbox.listener < 0)
 		tear_down(NULL, &ignored);
-	link_send_answer(link, sandbox.record, status < 0 ? &err : NULL);
+	link_send_answer(link, sandbox.answer != NULL ? sandbox.answer : sandbox.record, status < 0 ? &err : NULL);
+	js_release(&sandbox.answer);
 	return status;
 }
 

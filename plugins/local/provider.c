@@ -46,10 +46,9 @@ connect_to(const char *id, const char *socket, struct epp_call *call, struct lin
 
 /* A keeper hangs up on nobody unless its sandbox is ending. */
 static json_object *
-ask_keeper(const char *id, const char *method, struct epp_call *call, struct abx_error *err)
+ask_keeper(const char *id, const char *method, json_object *params, struct epp_call *call, struct abx_error *err)
 {
 	auto_link struct link link = LINK_NONE;
-	auto_json json_object *params = js_object(JS_REF("timeout", js_get(call->params, "timeout")));
 	json_object *record =
 	    connect_to(id, STATE_KEEPER_SOCKET, call, &link, err) < 0 ? NULL : link_call(&link, method, params, err);
 
@@ -74,7 +73,7 @@ call_keeper(struct epp_call *call, struct abx_error *err)
 
 	if (read_id(call, &id, err) < 0)
 		return -1;
-	return (call->result = ask_keeper(id, method, call, err)) != NULL ? 0 : -1;
+	return (call->result = ask_keeper(id, method, call->params, call, err)) != NULL ? 0 : -1;
 }
 
 static int
@@ -97,10 +96,14 @@ call_guest(struct epp_call *call, struct abx_error *err)
 	if (err->code != ABX_CONNECTION)
 		return -1;
 
-	/* The keeper knows whether the link broke because the sandbox ended. */
-	auto_json json_object *record = ask_keeper(id, "sandbox.get", call, &gone);
+	/* The keeper knows whether the link broke because the sandbox has ended or is paused. */
+	auto_json json_object *record = ask_keeper(id, "sandbox.get", NULL, call, &gone);
 	if (record == NULL && gone.code == ABX_NO_SANDBOX)
 		*err = gone;
+	if (streq(js_as_text(js_get(record, "status")), "paused")) {
+		error_set(err, ABX_BAD_VALUE, "the sandbox %s is paused", id);
+		error_suggest(err, "Resume it first: `abx sandbox resume %s`.", id);
+	}
 	return -1;
 }
 
@@ -116,7 +119,7 @@ collect_records(struct epp_call *call, struct abx_error *err)
 		return NULL;
 	}
 	for (size_t i = 0; i < ids.count; i++) {
-		auto_json json_object *record = ask_keeper(ids.items[i], "sandbox.get", call, err);
+		auto_json json_object *record = ask_keeper(ids.items[i], "sandbox.get", NULL, call, err);
 		auto_free char *key = xformat("%s %s", js_as_text(js_get(record, "created_at")), ids.items[i]);
 
 		if (record != NULL)
@@ -166,6 +169,9 @@ main(void)
 		{ "sandbox.get", .run = call_keeper },
 		{ "sandbox.connect", .run = call_keeper },
 		{ "sandbox.set_timeout", .run = call_keeper },
+		{ "sandbox.pause", .run = call_keeper },
+		{ "sandbox.resume", .run = call_keeper },
+		{ "ports.url", .run = call_keeper },
 		{ "sandbox.kill", .run = kill_sandbox },
 		{ "sandbox.list", .run = list_sandboxes },
 		GUEST_METHODS(call_guest),

@@ -52,12 +52,12 @@ def checked(response):
 class Stream:
     """A command's server-sent events. Iterating gives the chunks, and raises ApiError at an error event."""
 
-    def __init__(self, response):
+    def __init__(self, response, of_command=True):
         assert response.headers["Content-Type"].startswith("text/event-stream")
         self.response = response
         self.chunks = []
         self.last_id = None
-        self.pid = next(self)["pid"]
+        self.pid = next(self)["pid"] if of_command else None
 
     def __iter__(self):
         return self
@@ -191,6 +191,9 @@ class Sandbox(Client):
 
     def attach(self, pid, last_id=None, **query):
         return Stream(checked(self.send("GET", f"/processes/{pid}/stream", None, {"Last-Event-ID": last_id}, **query)))
+
+    def watch(self, path, **query):
+        return Stream(checked(self.send("GET", "/files/watch", path=path, **query)), of_command=False)
 
     def download(self, path, route="content"):
         return checked(self.send("GET", f"/files/{route}", path=path))
