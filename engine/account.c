@@ -2,6 +2,12 @@
 
 static RB_HEAD(account_tree, account) accounts;
 
+static struct {
+	struct account *account;
+	char *header;
+	uint64_t checked_in_batch;
+} last;
+
 static int
 compare_accounts(const struct account *a, const struct account *b)
 {
@@ -15,6 +21,8 @@ RB_FUNCTIONS(account_tree, account, entry, compare_accounts)
 static void
 account_free(struct account *account)
 {
+	if (last.account == account)
+		last.account = NULL;
 	child_release(&account->child);
 	settings_release(&account->launch.settings);
 	plugin_release(&account->launch.plugin);
@@ -60,6 +68,31 @@ account_get(json_object *connection, const char *named, struct abx_error *err)
 	if (account == NULL)
 		account = account_new(plugin, clean, key.fingerprint, err);
 	return account != NULL ? account_ref(account) : NULL;
+}
+
+void
+account_remember(struct account *account, const char *header)
+{
+	free(last.header);
+	last.header = xstrdup(header);
+	last.account = account;
+}
+
+struct account *
+account_recall(const char *header, uint64_t batch)
+{
+	if (last.account == NULL || !streq(header, last.header))
+		return NULL;
+	if (last.checked_in_batch != batch) {
+		struct plugin *known = last.account->launch.plugin;
+		struct abx_error found_again_later;
+		auto_plugin struct plugin *on_disk = catalog_get(known->manifest->id, &found_again_later);
+
+		if (on_disk != known)
+			return last.account = NULL;
+		last.checked_in_batch = batch;
+	}
+	return account_ref(last.account);
 }
 
 struct account *

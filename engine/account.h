@@ -16,6 +16,15 @@ struct account {
 
 /* A reference to the account of this connection.  named is as for connection_provider. */
 struct account *account_get(json_object *connection, const char *named, struct abx_error *err);
+
+/*
+ * Requests come in runs with one X-Abx-Connection header, so the account of the last one is remembered.  Recalling
+ * gives a reference, or NULL for another header or a provider that has changed on disk.  That is checked once
+ * for each batch of requests, since all of a batch were sent before any is handled.
+ */
+void account_remember(struct account *account, const char *header);
+struct account *account_recall(const char *header, uint64_t batch);
+
 struct account *account_ref(struct account *account);
 void account_release(struct account **slot);
 

@@ -52,6 +52,7 @@ static struct watch activity, next_run, hang_ups;
 static int hang_up_fd;
 static LIST_HEAD(, connection) connections;
 static size_t exchanges;
+static uint64_t batch;
 static int64_t last_exchange_ms;
 
 static void
@@ -59,6 +60,7 @@ run(void *)
 {
 	MHD_UNSIGNED_LONG_LONG wait_ms;
 
+	batch++;
 	MHD_run(mhd);
 	if (MHD_get_timeout(mhd, &wait_ms) == MHD_YES)
 		timer_start(&next_run, (int64_t)wait_ms);
@@ -293,6 +295,12 @@ int64_t
 http_idle_ms(void)
 {
 	return exchanges > 0 ? 0 : monotonic_ms() - last_exchange_ms;
+}
+
+uint64_t
+http_batch(void)
+{
+	return batch;
 }
 
 void

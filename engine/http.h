@@ -21,6 +21,9 @@ void http_close(void);
 /* How long there has been no exchange; 0 during one. */
 int64_t http_idle_ms(void);
 
+/* Counts the batches in which requests are read. */
+uint64_t http_batch(void);
+
 /* owner is the argument of every callback about this exchange. */
 void http_own(struct http *http, void *owner);
 const char *http_method(const struct http *http);

@@ -110,17 +110,51 @@ read_sandbox_id(struct request *req, char **ret_provider, struct abx_error *err)
 	return 0;
 }
 
+static const char *
+connection_header(struct request *req)
+{
+	const char *header = http_header(req->http, "X-Abx-Connection");
+
+	return header != NULL ? header : "";
+}
+
+/* Every route refuses a malformed header.  One that is known already needs no decoding. */
+static int
+check_connection_header(struct request *req, struct abx_error *err)
+{
+	if ((req->account = account_recall(connection_header(req), http_batch())) != NULL)
+		return 0;
+	return (req->connection = connection_decode(connection_header(req), err)) == NULL ? -1 : 0;
+}
+
+/* in_body is the connection in a POST's body, and named the provider in the path; either may be NULL. */
+static int
+find_account(struct request *req, json_object *in_body, const char *named, struct abx_error *err)
+{
+	if (req->account != NULL && in_body == NULL &&
+	    (named == NULL || streq(named, req->account->launch.plugin->manifest->id)))
+		return 0;
+	account_release(&req->account);
+	if (req->connection == NULL && (req->connection = connection_decode(connection_header(req), err)) == NULL)
+		return -1;
+	if ((req->account = account_get(in_body != NULL ? in_body : req->connection, named, err)) == NULL)
+		return -1;
+	if (in_body == NULL && named == NULL)
+		account_remember(req->account, connection_header(req));
+	return 0;
+}
+
 static int
 attach_account(struct request *req, struct abx_error *err)
 {
 	auto_free char *named = NULL;
-	json_object *connection = req->connection;
+	json_object *connection = NULL;
 	enum route_scope scope = req->route->scope;
 
 	if (streq(req->route->method, "POST") &&
 	    js_read(req->body, err, JS_FIELD("connection", &connection, .shape = JS_OBJECT)) < 0)
 		return -1;
-	if (read_sandbox_id(req, &named, err) < 0 || (req->account = account_get(connection, named, err)) == NULL ||
+	if (read_sandbox_id(req, &named, err) < 0 || find_account(req, connection, named, err) < 0 ||
 	    request_require(req, req->route->needs, err) < 0)
 		return -1;
 
@@ -185,9 +219,8 @@ begin(struct http *http)
 	req->http = http;
 	req->flow.arg = req;
 	http_own(http, req);
-	if (check_guards(http, &err) < 0 ||
-	    (req->connection = connection_decode(http_header(http, "X-Abx-Connection"), &err)) == NULL ||
-	    find_route(req, &err) < 0 || (!req->route->raw_body && check_body_size(http_body_length(http), &err) < 0))
+	if (check_guards(http, &err) < 0 || check_connection_header(req, &err) < 0 || find_route(req, &err) < 0 ||
+	    (!req->route->raw_body && check_body_size(http_body_length(http), &err) < 0))
 		request_fail(req, &err);
 	else if (req->route->raw_body)
 		dispatch(req);

@@ -12,6 +12,8 @@ struct carrier {
 	int (*open)(struct call *call, json_object *info, struct abx_error *err);
 	int (*write)(struct call *call, enum epp_channel channel, const char *bytes, size_t len, struct abx_error *err);
 	ssize_t (*read)(struct call *call, char *bytes, size_t capacity, struct abx_error *err);
+	/* Optional: move some of len bytes from fd, as read(2) would count them. */
+	ssize_t (*splice)(struct call *call, enum epp_channel channel, int fd, size_t len);
 };
 
 struct call {

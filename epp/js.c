@@ -90,9 +90,13 @@ js_set_members(json_object *object, const struct js_member *members)
 {
 	if (object == NULL)
 		object = xcheck(json_object_new_object());
-	for (const struct js_member *m = members; m->key != NULL; m++)
-		if ((m->value != NULL || !m->omit_null) && json_object_object_add(object, m->key, m->value) < 0)
+	for (const struct js_member *m = members; m->key != NULL; m++) {
+		unsigned flags = m->literal_key ? JSON_C_OBJECT_ADD_CONSTANT_KEY : 0; /* saves copying it */
+
+		if ((m->value != NULL || !m->omit_null) &&
+		    json_object_object_add_ex(object, m->key, m->value, flags) < 0)
 			xcheck(NULL);
+	}
 	return object;
 }
 

@@ -26,10 +26,10 @@ const char *js_print_pretty(json_object *value);
 struct js_member {
 	const char *key;
 	json_object *value; /* consumed */
-	bool omit_null;
+	bool literal_key, omit_null;
 };
 
-#define JS_OWN(key, value) ((struct js_member){ key, value, false })
+#define JS_OWN(key, value) ((struct js_member){ key, value, __builtin_constant_p(key), false })
 #define JS_REF(key, value) JS_OWN(key, js_ref(value))
 #define JS_STR(key, text) JS_OWN(key, js_string(text))
 #define JS_INT(key, number) JS_OWN(key, js_int(number))

@@ -42,6 +42,20 @@ pipes_write(struct call *call, enum epp_channel channel, const char *bytes, size
 }
 
 static ssize_t
+pipes_splice(struct call *call, enum epp_channel channel, int fd, size_t len)
+{
+	struct pipes *pipes = call->carried;
+	int pipe = pipes->fds[channel], cancel_fd = call->public.cancel_fd;
+	ssize_t moved;
+
+	while ((moved = splice(fd, NULL, pipe, NULL, len, SPLICE_F_NONBLOCK)) < 0)
+		if (errno != EAGAIN || await_fd(fd, POLLIN, cancel_fd) < 0 || await_fd(pipe, POLLOUT, cancel_fd) < 0)
+			return -1;
+	pipes->bytes[channel] += moved;
+	return moved;
+}
+
+static ssize_t
 pipes_read(struct call *call, char *bytes, size_t capacity, struct abx_error *err)
 {
 	struct pipes *pipes = call->carried;
@@ -65,7 +79,7 @@ pipes_read(struct call *call, char *bytes, size_t capacity, struct abx_error *er
 int
 pipes_run(struct call *call, const struct epp_method *method, struct abx_error *err)
 {
-	static const struct carrier carrier = { pipes_open, pipes_write, pipes_read };
+	static const struct carrier carrier = { pipes_open, pipes_write, pipes_read, pipes_splice };
 	struct pipes pipes = { .fds = { -1, -1, -1 } };
 
 	if (!js_has(call->public.params, "pipes"))

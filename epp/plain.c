@@ -58,7 +58,7 @@ give_input(struct call *call, char *bytes, size_t capacity, struct abx_error *)
 	return (ssize_t)len;
 }
 
-static const struct carrier in_memory = { open_quietly, keep_output, give_input };
+static const struct carrier in_memory = { open_quietly, keep_output, .read = give_input };
 
 static int
 delegate(struct epp_call *public, const char *method, const struct carrier *carrier, struct carried *carried,
@@ -136,7 +136,7 @@ notify_output(struct call *call, enum epp_channel channel, const char *bytes, si
 static int
 exec_start(struct epp_call *call, struct abx_error *err)
 {
-	static const struct carrier as_notifications = { announce_process, notify_output, give_input };
+	static const struct carrier as_notifications = { announce_process, notify_output, .read = give_input };
 	auto_carried struct carried carried = { 0 };
 	int status = delegate(call, "exec.pipe", &as_notifications, &carried, err);
 
@@ -174,7 +174,7 @@ notify_terminal_output(struct call *call, enum epp_channel, const char *bytes, s
 static int
 pty_open(struct epp_call *call, struct abx_error *err)
 {
-	static const struct carrier as_notifications = { announce_process, notify_terminal_output, give_input };
+	static const struct carrier as_notifications = { announce_process, notify_terminal_output, .read = give_input };
 	auto_carried struct carried carried = { 0 };
 	int status = delegate(call, "pty.pipe", &as_notifications, &carried, err);
 

@@ -42,6 +42,11 @@ void epp_answer(struct epp_call *call);
 int epp_open(struct epp_call *call, json_object *info, struct abx_error *err);
 bool epp_has_input(struct epp_call *call);
 
-/* These block for as long as the host's client is slow.  Reading gives 0 only once the input is known to be whole. */
+/*
+ * These block for as long as the host's client is slow.  epp_write_from passes on exactly len bytes of the
+ * non-blocking socket fd, without copying them where it can; if they do not come, the error is ABX_CONNECTION.
+ * Reading gives 0 only once the input is known to be whole.
+ */
 int epp_write(struct epp_call *call, enum epp_channel channel, const void *bytes, size_t len, struct abx_error *err);
+int epp_write_from(struct epp_call *call, enum epp_channel channel, int fd, size_t len, struct abx_error *err);
 ssize_t epp_read(struct epp_call *call, void *bytes, size_t capacity, struct abx_error *err);

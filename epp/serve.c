@@ -13,6 +13,7 @@
 
 #define REQUEST_MAX GIB /* a plain host sends a whole file in one line */
 #define READ_SIZE (64 * KIB)
+#define COPY_SIZE (16 * KIB)
 #define IDLE_THREADS_MAX 8
 #define THREAD_STACK_SIZE (512 * KIB)
 
@@ -339,6 +340,31 @@ epp_write(struct epp_call *public, enum epp_channel channel, const void *bytes, 
 	struct call *call = call_of(public);
 
 	return check_usable(call, err) < 0 ? -1 : call->carrier->write(call, channel, bytes, len, err);
+}
+
+int
+epp_write_from(struct epp_call *public, enum epp_channel channel, int fd, size_t len, struct abx_error *err)
+{
+	struct call *call = call_of(public);
+	char block[COPY_SIZE];
+
+	if (check_usable(call, err) < 0)
+		return -1;
+	while (len > 0) {
+		/* Each splice takes a slot of the pipe, however few its bytes. */
+		bool copies = call->carrier->splice == NULL || len <= sizeof(block);
+		ssize_t moved = copies ? read_unless(fd, block, min_size(len, sizeof(block)), public->cancel_fd)
+				       : call->carrier->splice(call, channel, fd, len);
+
+		if (moved < 0)
+			return error_errno(err, ABX_CONNECTION, "the output broke off");
+		if (moved == 0)
+			return error_set(err, ABX_CONNECTION, "the output broke off");
+		if (copies && epp_write(public, channel, block, moved, err) < 0)
+			return -1;
+		len -= moved;
+	}
+	return 0;
 }
 
 ssize_t

@@ -10,6 +10,7 @@
 #include "epp/tree.h"
 #include "plugins/guest/setup.h"
 
+#define FILE_FRAME_SIZE MIB
 #define FILE_MODE 0644
 #define FOLDER_MODE 0755
 #define SYMLINK_HOPS_MAX 40
@@ -59,6 +60,35 @@ read_block(int fd, char *block, size_t capacity)
 	return n < 0 ? -1 : (ssize_t)len;
 }
 
+/* A file that grows meanwhile is sent as it was. */
+static int
+send_large(struct job *job, int fd, int64_t size, const char *path, struct abx_error *err)
+{
+	if (job_open(job, js_object(JS_INT("size", size)), err) < 0)
+		return -1;
+	for (int64_t sent = 0; sent < size; sent += (int64_t)FILE_FRAME_SIZE)
+		if (link_send_file(&job->link, fd, min_size(size - sent, FILE_FRAME_SIZE), err) < 0)
+			return error_wrap(err, "%s", path);
+	return 0;
+}
+
+/* Files in /proc claim to be small and may be of any size, so the size is known only if one block holds all. */
+static int
+send_small(struct job *job, int fd, const char *path, struct abx_error *err)
+{
+	char *block = buf_reserve(&job->link.frame, LINK_BLOCK + 1);
+	ssize_t len = read_block(fd, block, LINK_BLOCK + 1);
+
+	if (len >= 0 && job_open(job, len <= (ssize_t)LINK_BLOCK ? js_object(JS_INT("size", len)) : NULL, err) < 0)
+		return -1;
+	for (bool more = true; len > 0; len = more ? read_block(fd, block, LINK_BLOCK + 1) : 0) {
+		more = len > (ssize_t)LINK_BLOCK;
+		if (job_write(block, len, job, err) < 0)
+			return -1;
+	}
+	return len < 0 ? error_file(err, "cannot read %s", path) : 0;
+}
+
 int
 files_download(struct job *job, struct abx_error *err)
 {
@@ -74,20 +104,8 @@ files_download(struct job *job, struct abx_error *err)
 	if (require_regular(path, &st, err) < 0)
 		return -1;
 
-	/* Files in /proc lie about their size, so the first block decides; a file that grows is sent as it was. */
-	char *block = buf_reserve(&job->link.frame, LINK_BLOCK);
-	ssize_t len = read_block(fd, block, LINK_BLOCK);
-	int64_t size = len < (ssize_t)LINK_BLOCK ? len : st.st_size >= len ? st.st_size : INT64_MAX, sent = 0;
-	if (len >= 0 && job_open(job, size < INT64_MAX ? js_object(JS_INT("size", size)) : NULL, err) < 0)
-		return -1;
-	for (; len > 0; len = read_block(fd, block, min_size(size - sent, LINK_BLOCK))) {
-		if (job_write(block, len, job, err) < 0)
-			return -1;
-		sent += len;
-	}
-	if (len < 0)
-		return error_file(err, "cannot read %s", path);
-	return size < INT64_MAX && sent < size ? error_set(err, ABX_FILE, "%s shrank while it was read", path) : 0;
+	return st.st_size > (off_t)LINK_BLOCK ? send_large(job, fd, st.st_size, path, err)
+					      : send_small(job, fd, path, err);
 }
 
 /* What a write to path would change: like open(2), it goes through a symlink, a dangling one too. */

@@ -87,7 +87,7 @@ write_while_wanted(struct job *job, int fd, const char *bytes, size_t len)
 int
 job_read_into(struct job *job, int fd, const char *what, struct abx_error *err)
 {
-	const void *bytes;
+	const void *bytes = NULL;
 	ssize_t len;
 
 	while ((len = job_read(&bytes, job, err)) > 0)

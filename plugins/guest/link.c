@@ -2,7 +2,9 @@
 
 #include <endian.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 #include <sys/un.h>
@@ -101,6 +103,30 @@ link_send(struct link *link, enum link_type type, const void *bytes, size_t len,
 }
 
 int
+link_send_file(struct link *link, int fd, size_t len, struct abx_error *err)
+{
+	struct header header = { LINK_VERSION, LINK_OUT, .len = htole32(len) };
+
+	if (write_all(link->fd, &header, sizeof(header)) < 0)
+		return error_errno(err, ABX_CONNECTION, "the link to the sandbox broke");
+	while (len > 0) {
+		ssize_t sent = sendfile(link->fd, fd, NULL, len);
+
+		if (sent > 0)
+			len -= sent;
+		else if (sent == 0 || errno != EAGAIN || await_fd(link->fd, POLLOUT, link->cancel_fd) < 0)
+			break;
+	}
+	if (len == 0)
+		return 0;
+
+	/* The frame is filled up, so that the error can follow it. */
+	auto_free char *zeroes = xalloc(len);
+	write_all(link->fd, zeroes, len);
+	return error_set(err, ABX_FILE, "the file shrank or failed while it was read");
+}
+
+int
 link_send_json(struct link *link, enum link_type type, json_object *value, struct abx_error *err)
 {
 	size_t len = 2;
@@ -134,24 +160,37 @@ receive_exactly(struct link *link, void *bytes, size_t len, struct abx_error *er
 }
 
 int
-link_receive(struct link *link, struct abx_error *err)
+link_receive_header(struct link *link, size_t *ret_len, struct abx_error *err)
 {
 	struct header header;
 
 	if (receive_exactly(link, &header, sizeof(header), err) < 0)
 		return -1;
-
-	size_t len = le32toh(header.len);
 	if (header.version != LINK_VERSION)
 		return error_set(err, ABX_VERSION, "the sandbox speaks link version %d, and this abx speaks %d",
 		    header.version, LINK_VERSION);
-	if (len > FRAME_MAX)
-		return error_set(err, ABX_PROTOCOL, "a frame on the link to the sandbox is too long");
+	*ret_len = le32toh(header.len);
+	return *ret_len > FRAME_MAX ? error_set(err, ABX_PROTOCOL, "a frame on the link to the sandbox is too long")
+				    : header.type;
+}
+
+int
+link_receive_payload(struct link *link, size_t len, struct abx_error *err)
+{
 	link->frame.len = 0;
 	if (receive_exactly(link, buf_reserve(&link->frame, len), len, err) < 0)
 		return -1;
 	link->frame.len = len;
-	return header.type;
+	return 0;
+}
+
+int
+link_receive(struct link *link, struct abx_error *err)
+{
+	size_t len = 0;
+	int type = link_receive_header(link, &len, err);
+
+	return type < 0 || link_receive_payload(link, len, err) < 0 ? -1 : type;
 }
 
 json_object *

@@ -40,11 +40,14 @@ int link_connect(int dir, const char *name);
 
 /* These block.  A broken link is ABX_CONNECTION. */
 int link_send(struct link *link, enum link_type type, const void *bytes, size_t len, struct abx_error *err);
+int link_send_file(struct link *link, int fd, size_t len, struct abx_error *err); /* as OUT, without a copy */
 int link_send_json(struct link *link, enum link_type type, json_object *value, struct abx_error *err);
 int link_send_request(struct link *link, const char *method, json_object *params, struct abx_error *err);
 
 /* The type of the next frame, whose payload is then in link->frame. */
 int link_receive(struct link *link, struct abx_error *err);
+int link_receive_header(struct link *link, size_t *ret_len, struct abx_error *err); /* the same, in two steps */
+int link_receive_payload(struct link *link, size_t len, struct abx_error *err);
 json_object *link_frame_json(struct link *link, struct abx_error *err);
 
 /* The next frame, which must be a request; *ret_method and *ret_params are lent from what is returned. */

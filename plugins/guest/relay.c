@@ -35,16 +35,19 @@ relay_call(struct link *link, struct epp_call *call, struct abx_error *err)
 
 	int status = link_send_request(link, call->method, params, err);
 	while (status == 0) {
-		int type = link_receive(link, err);
+		size_t len = 0;
+		int type = link_receive_header(link, &len, err);
 
 		if (type == LINK_OUT || type == LINK_ERR)
-			status = epp_write(call, (enum epp_channel)type, link->frame.data, link->frame.len, err);
+			status = epp_write_from(call, (enum epp_channel)type, link->fd, len, err);
+		else if (type < 0 || link_receive_payload(link, len, err) < 0)
+			status = -1;
 		else if (type == LINK_OPENED)
 			status = relay_opened(link, call, err);
 		else if (type == LINK_ANSWER)
 			return (call->result = link_frame_answer(link, err)) != NULL ? 0 : -1;
 		else
-			status = type < 0 ? -1 : error_set(err, ABX_PROTOCOL, "the guest sent a frame of unknown type");
+			status = error_set(err, ABX_PROTOCOL, "the guest sent a frame of unknown type");
 	}
 	return -1;
 }
