@@ -16,7 +16,7 @@ bin_PROGRAMS =
 pkglibexec_PROGRAMS =
 noinst_LIBRARIES =
 CLEANFILES =
-EXTRA_DIST = LICENSE
+EXTRA_DIST = LICENSE README.md CHANGELOG.md CONTRIBUTING.md doc
 
 include epp/Makefile.inc
 include engine/Makefile.inc
