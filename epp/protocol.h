@@ -9,6 +9,9 @@
 #define EPP_LIFETIME_MAX_S 86400
 #define EPP_LIFETIME_DEFAULT_S 300
 #define EPP_COMMAND_TIMEOUT_DEFAULT_S 60
+#define EPP_CODE_TIMEOUT_DEFAULT_S 30
+#define EPP_CODE_LANGUAGE_DEFAULT "python"
+#define EPP_CODE_MODES JS_CHOICES("stateless", "default-context")
 
 #define EPP_BIT(number) (UINT64_C(1) << (number))
 

@@ -39,6 +39,12 @@ libexec_abx_providers_local_abx_keeper_LDADD = $(guest_libs)
 
 libexec_abx_providers_local_abx_guest_SOURCES = \
 	plugins/guest/backlog.c plugins/guest/backlog.h \
+	plugins/guest/caller.c plugins/guest/caller.h \
+	plugins/guest/code.c plugins/guest/code.h \
+	plugins/guest/context.c plugins/guest/context.h \
+	plugins/guest/kernel.c plugins/guest/kernel.h \
+	plugins/guest/language.c plugins/guest/language.h \
+	plugins/guest/outbox.c plugins/guest/outbox.h \
 	plugins/guest/command.c plugins/guest/command.h \
 	plugins/guest/entries.c plugins/guest/files.c plugins/guest/files.h \
 	plugins/guest/job.c plugins/guest/job.h \
@@ -54,3 +60,9 @@ libexec_abx_providers_local_abx_guest_SOURCES = \
 # Collecting unused sections drops the archive formats other than tar, and the need for their libraries.
 libexec_abx_providers_local_abx_guest_LDFLAGS = $(AM_LDFLAGS) $(STATIC_LDFLAGS) -Wl,--gc-sections
 libexec_abx_providers_local_abx_guest_LDADD = $(guest_libs)
+
+# The assembler embeds these, unseen by the compiler's dependency tracking.
+kernels = plugins/guest/kernels/kernel.bash plugins/guest/kernels/kernel.cjs plugins/guest/kernels/kernel.py
+kernels_object = plugins/guest/language.$(OBJEXT)
+$(kernels_object): $(kernels)
+EXTRA_DIST += $(kernels)

@@ -18,13 +18,12 @@
 #define READ_AHEAD_MAX (BACKLOG_SIZE / 4) /* of the slowest reader; the rest of the ring is history */
 #define BUSY_PIPE_SIZE (256 * KIB)
 #define TERMINAL_BUFFERED_MAX (128 * KIB)
-#define OOM_NOTE "abx: a process was killed: the sandbox is out of memory\n"
 
 struct command_list commands = TAILQ_HEAD_INITIALIZER(commands);
 
 /* From the sandbox's own cgroup, where that is mounted: v2, then v1. */
-static int64_t
-count_oom_kills(void)
+int64_t
+command_count_oom_kills(void)
 {
 	auto_free char *events = read_file_at(AT_FDCWD, "/sys/fs/cgroup/memory.events", 4 * KIB, NULL);
 
@@ -67,30 +66,6 @@ forget_oldest(void)
 }
 
 static void
-discard_output(struct watcher *pipe, uint32_t)
-{
-	char block[16 * KIB];
-
-	if (read(pipe->fd, block, sizeof(block)) == 0) {
-		watcher_close(pipe);
-		free(pipe);
-	}
-}
-
-/* A background job may hold the pipe and write on, which must neither block it nor kill it. */
-static void
-abandon_pipe(struct watcher *pipe)
-{
-	if (pipe->fd < 0)
-		return;
-	watcher_want(pipe, 0);
-
-	struct watcher *drain = xalloc(sizeof(*drain));
-	*drain = (struct watcher){ .fd = take_fd(&pipe->fd), .ready = discard_output };
-	watcher_want(drain, EPOLLIN);
-}
-
-static void
 end_if_drained(struct command *command)
 {
 	auto_json json_object *result = NULL;
@@ -99,8 +74,8 @@ end_if_drained(struct command *command)
 	if (command->state != COMMAND_EXITED || command->outputs[EPP_OUT].unread > 0 ||
 	    command->outputs[EPP_ERR].unread > 0)
 		return;
-	if (command->exit_code != 0 && !command->timed_out && count_oom_kills() > command->oom_kills)
-		backlog_add(&command->outputs[command->on_terminal ? EPP_OUT : EPP_ERR].backlog, OOM_NOTE);
+	if (command->exit_code != 0 && !command->timed_out && command_count_oom_kills() > command->oom_kills)
+		backlog_add(&command->outputs[command->on_terminal ? EPP_OUT : EPP_ERR].backlog, COMMAND_OOM_NOTE);
 	if (command->timed_out)
 		error_set(&err, ABX_COMMAND_TIMEOUT, "the command timed out after %" PRId64 " s and was killed",
 		    command->timeout_s);
@@ -112,8 +87,8 @@ end_if_drained(struct command *command)
 
 	if (command->on_terminal)
 		watcher_close(&command->outputs[EPP_OUT].pipe);
-	abandon_pipe(&command->outputs[EPP_OUT].pipe);
-	abandon_pipe(&command->outputs[EPP_ERR].pipe);
+	watcher_abandon(&command->outputs[EPP_OUT].pipe);
+	watcher_abandon(&command->outputs[EPP_ERR].pipe);
 	watcher_set_timer(&command->timer, ENDED_KEPT_S);
 	TAILQ_REMOVE(&commands, command, entry);
 	TAILQ_INSERT_HEAD(&commands, command, entry);
@@ -217,7 +192,7 @@ static void
 on_exited(struct command *command, int status)
 {
 	command->state = COMMAND_EXITED;
-	command->exit_code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+	command->exit_code = reaper_exit_code(status);
 	close_at(&command->input);
 	for (int channel = EPP_OUT; channel <= EPP_ERR; channel++)
 		command->outputs[channel].unread = left_behind(&command->outputs[channel]);
@@ -274,7 +249,7 @@ command_new(const struct launch *launch, int64_t timeout_s)
 	command->line = buf_take(&line);
 	command->input = -1;
 	command->timeout_s = timeout_s;
-	command->oom_kills = count_oom_kills();
+	command->oom_kills = command_count_oom_kills();
 	command->report = (struct watcher){ .fd = -1, .ready = on_report };
 	command->timer = (struct watcher){ .fd = -1, .ready = on_timer };
 	for (int channel = EPP_OUT; channel <= EPP_ERR; channel++)

@@ -56,3 +56,7 @@ struct command *command_find(int64_t pid);
 
 /* Read as much output as the slowest reader now allows. */
 void command_regulate(struct command *command);
+
+/* If this grew while something ran and failed, the note goes on its stderr. */
+int64_t command_count_oom_kills(void);
+#define COMMAND_OOM_NOTE "abx: a process was killed: the sandbox is out of memory\n"

@@ -89,6 +89,15 @@ link_offer(int fd, enum link_type type, const void *bytes, size_t len, struct bu
 	return 0;
 }
 
+void
+link_queue(struct buf *unsent, enum link_type type, const void *bytes, size_t len)
+{
+	struct header header = { LINK_VERSION, type, .len = htole32(len) };
+
+	buf_add(unsent, &header, sizeof(header));
+	buf_add(unsent, bytes, len);
+}
+
 int
 link_send(struct link *link, enum link_type type, const void *bytes, size_t len, struct abx_error *err)
 {

@@ -65,3 +65,6 @@ json_object *link_call(struct link *link, const char *method, json_object *param
 
 /* Send a frame without blocking: what the socket does not take is appended to unsent, which must be empty. */
 int link_offer(int fd, enum link_type type, const void *bytes, size_t len, struct buf *unsent);
+
+/* Append a frame to what is yet to be sent. */
+void link_queue(struct buf *unsent, enum link_type type, const void *bytes, size_t len);

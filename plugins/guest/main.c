@@ -10,8 +10,10 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "plugins/guest/code.h"
 #include "plugins/guest/command.h"
 #include "plugins/guest/files.h"
+#include "plugins/guest/kernel.h"
 #include "plugins/guest/port.h"
 #include "plugins/guest/processes.h"
 #include "plugins/guest/setup.h"
@@ -36,6 +38,11 @@ static const struct {
 	{ "pty.close", processes_hang_up, false },
 	{ "port.connect", port_connect, true },
 	{ "files.watch", files_watch, true },
+	{ "code.run", code_run, false },
+	{ "code.context.create", code_create_context, false },
+	{ "code.context.list", code_list_contexts, false },
+	{ "code.context.restart", code_restart_context, false },
+	{ "code.context.delete", code_delete_context, false },
 	{ "files.download", files_download, true },
 	{ "files.upload", files_upload, true },
 	{ "files.pack", files_pack, true },
@@ -96,8 +103,10 @@ on_children(struct watcher *signals, uint32_t)
 
 	if (read(signals->fd, &info, sizeof(info)) < 0)
 		return;
-	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;)
+	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
 		command_child_changed(pid, status);
+		kernel_child_changed(pid, status);
+	}
 }
 
 int

@@ -50,3 +50,26 @@ watcher_set_timer(struct watcher *watcher, int64_t seconds)
 	watcher_want(watcher, EPOLLIN);
 	return timerfd_settime(watcher->fd, 0, &(struct itimerspec){ .it_value.tv_sec = seconds }, NULL);
 }
+
+static void
+discard_output(struct watcher *pipe, uint32_t)
+{
+	char block[16 * KIB];
+
+	if (read(pipe->fd, block, sizeof(block)) == 0) {
+		watcher_close(pipe);
+		free(pipe);
+	}
+}
+
+void
+watcher_abandon(struct watcher *pipe)
+{
+	if (pipe->fd < 0)
+		return;
+	watcher_want(pipe, 0);
+
+	struct watcher *drain = xalloc(sizeof(*drain));
+	*drain = (struct watcher){ .fd = take_fd(&pipe->fd), .ready = discard_output };
+	watcher_want(drain, EPOLLIN);
+}

@@ -18,5 +18,8 @@ _Noreturn void poller_run(void);
 void watcher_want(struct watcher *watcher, uint32_t events);
 void watcher_close(struct watcher *watcher);
 
+/* Give up a pipe that a background job may hold and write on, which must neither block it nor kill it. */
+void watcher_abandon(struct watcher *pipe);
+
 /* Make the watcher a timer that fires once, after seconds.  -1 with errno set on failure. */
 int watcher_set_timer(struct watcher *watcher, int64_t seconds);

@@ -10,7 +10,8 @@
 
 #include "plugins/guest/proctree.h"
 
-#define REPORT_FD 3
+#define CHANNEL_FD 3
+#define REPORT_FD 4
 #define STATUS_NOT_EXECUTABLE 126
 #define STATUS_NOT_FOUND 127
 
@@ -121,6 +122,10 @@ be_reaper(const struct launch *launch, int report_fd)
 			_exit(1);
 	}
 	dup3(report_fd, REPORT_FD, O_CLOEXEC);
+	close(CHANNEL_FD);
+	if (launch->has_channel &&
+	    (dup(STDIN_FILENO) != CHANNEL_FD || close(STDIN_FILENO) < 0 || open("/dev/null", O_RDONLY) != STDIN_FILENO))
+		_exit(1);
 	closefrom(REPORT_FD + 1);
 
 	pid_t command = prepare(launch, &err) < 0 ? -1 : spawn(launch, &err);
@@ -167,6 +172,12 @@ reaper_read_report(int report_fd, struct abx_error *err)
 	}
 	memcpy(&pid, report, sizeof(pid));
 	return len == sizeof(pid) ? pid : error_set(err, ABX_EXECUTION, "the command was killed as it started");
+}
+
+int
+reaper_exit_code(int status)
+{
+	return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
 static void

@@ -10,6 +10,8 @@
 	{ "exec.pipe", .run = (fn) }, \
 	{ "process.list", .run = (fn) }, { "process.signal", .run = (fn) }, { "process.kill", .run = (fn) }, \
 	{ "process.feed", .run = (fn) }, { "process.attach", .run = (fn) }, \
+	{ "code.run", .run = (fn) }, { "code.context.create", .run = (fn) }, { "code.context.list", .run = (fn) }, \
+	{ "code.context.restart", .run = (fn) }, { "code.context.delete", .run = (fn) }, \
 	{ "pty.pipe", .run = (fn) }, { "pty.resize", .run = (fn) }, { "pty.close", .run = (fn) }, \
 	{ "files.watch", .run = (fn) }, { "files.download", .run = (fn) }, { "files.upload", .run = (fn) }, \
 	{ "files.pack", .run = (fn) }, { "files.unpack", .run = (fn) }, \

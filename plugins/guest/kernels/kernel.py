@@ -1,0 +1,176 @@
+"""The Python kernel. kernel.h describes what it reads and writes. It must run on any Python from 3.8 on."""
+
+import sys
+
+# A json.py in the working directory is for the user's code to import, not for the kernel.
+user_path = sys.path[:]
+sys.path[:] = filter(None, user_path)
+
+import _ast as ast  # noqa: E402
+import io  # noqa: E402
+import json  # noqa: E402
+import linecache  # noqa: E402
+import os  # noqa: E402
+import signal  # noqa: E402
+import traceback  # noqa: E402
+import types  # noqa: E402
+
+sys.path[:] = user_path
+
+CHANNEL_FD = 3
+TEXT_MAX = 256 * 1024
+FIGURES_MAX = 1000
+INTERRUPTED = 128 + signal.SIGINT
+CO_COROUTINE = 0x80
+
+
+def scope() -> "dict[str, object]":
+    """The user's globals. A reference kept to them would make the exit drop open files without flushing them."""
+    return vars(sys.modules["__main__"])
+
+
+def evaluate(tree: "ast.Module | ast.Expression", name: str) -> object:
+    mode = "exec" if isinstance(tree, ast.Module) else "eval"
+    code = compile(tree, name, mode, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+    value = eval(code, scope())
+    if code.co_flags & CO_COROUTINE:
+        import asyncio
+
+        return asyncio.run(value)
+    return value
+
+
+def execute(source: str, name: str) -> object:
+    """The value of the last statement, if that is an expression."""
+    linecache.cache[name] = (len(source), None, [line + "\n" for line in source.split("\n")], name)
+    tree = compile(source, name, "exec", ast.PyCF_ONLY_AST)
+    assert isinstance(tree, ast.Module)
+    last = tree.body[-1] if tree.body else None
+    if not isinstance(last, ast.Expr):
+        return evaluate(tree, name)
+    tree.body.pop()
+    evaluate(tree, name)
+    return evaluate(ast.Expression(last.value), name)
+
+
+def report(error: BaseException) -> int:
+    """Say what went wrong as the interpreter would, and return its exit code."""
+    if isinstance(error, SystemExit):
+        if error.code is None or isinstance(error.code, int):
+            return (error.code or 0) & 0xFF
+        text = f"{error.code}\n"
+    else:
+        frames = error.__traceback__
+        while frames is not None and frames.tb_frame.f_globals is not scope():
+            frames = frames.tb_next
+        text = "".join(traceback.format_exception(type(error), error, frames))
+    with open(2, "w", encoding="utf-8", errors="backslashreplace", closefd=False) as errors:
+        errors.write(text)
+    return INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
+
+
+def save_figures(pyplot: types.ModuleType, files: "list[dict[str, object]]") -> None:
+    import tempfile
+
+    numbers = pyplot.get_fignums()
+    if len(numbers) > FIGURES_MAX:
+        raise RuntimeError(f"{len(numbers)} figures are open, and at most {FIGURES_MAX} can be saved")
+    folder = tempfile.mkdtemp(prefix="abx-figures-") if numbers else ""
+    for position, number in enumerate(numbers, 1):
+        name = f"figure-{position}.png"
+        path = os.path.join(folder, name)
+        pyplot.figure(number).savefig(path, format="png", bbox_inches="tight")
+        files.append({"name": name, "path": path, "size": os.path.getsize(path), "mime_type": "image/png"})
+
+
+def flush() -> None:
+    """The user's code may have put buffered streams in place of the interpreter's, or closed them."""
+    for stream in sys.stdout, sys.stderr:
+        try:  # noqa: SIM105
+            stream.flush()
+        except Exception:
+            pass
+
+
+def run(source: str, name: str) -> "dict[str, object]":
+    files: list[dict[str, object]] = []
+    reply: dict[str, object] = {"exit_code": 0, "output_files": files}
+    pid = os.getpid()
+    exit_code = 0
+    try:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            value = execute(source, name)
+            if value is not None:
+                text = repr(value)
+                reply.update(text=text[:TEXT_MAX], truncated=len(text) > TEXT_MAX)
+        finally:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+    except BaseException as error:
+        exit_code = report(error)
+    flush()
+    if os.getpid() != pid:  # a child of os.fork() has reached the end of the code
+        os._exit(exit_code)
+
+    pyplot = sys.modules.get("matplotlib.pyplot")
+    if pyplot is not None:
+        try:
+            if exit_code != INTERRUPTED:
+                save_figures(pyplot, files)
+        except Exception as error:
+            exit_code = report(RuntimeError(f"a figure could not be saved: {error}"))
+        pyplot.close("all")
+    reply["exit_code"] = exit_code
+    return reply
+
+
+def redirect(fd: int, path: bytes) -> None:
+    opened = os.open(path, os.O_WRONLY)
+    if opened != fd:
+        os.dup2(opened, fd)
+        os.close(opened)
+    os.set_inheritable(fd, True)
+
+
+def reopen_closed_streams() -> None:
+    """exit() closes stdin, and a discarded wrapper around stdout closes that."""
+    for fd, name in enumerate(("stdin", "stdout", "stderr")):
+        try:
+            closed = getattr(sys, name).closed
+        except (AttributeError, ValueError):  # an object of the user's own, or a detached stream
+            continue
+        if closed:
+            raw = io.FileIO(fd, "w" if fd > 0 else "r", closefd=False)
+            setattr(sys, name, io.TextIOWrapper(raw, "utf-8", "backslashreplace", write_through=True))
+
+
+def swap_variables(values: "dict[bytes, bytes | None]") -> "dict[bytes, bytes | None]":
+    """Set each variable, or unset it for None, and return what they were."""
+    before = {name: os.environb.pop(name, None) for name in values}
+    os.environb.update({name: value for name, value in values.items() if value is not None})
+    return before
+
+
+def serve() -> None:
+    os.set_inheritable(CHANNEL_FD, False)
+    sys.argv[:] = [""]
+    with open(CHANNEL_FD, "rb") as requests, open(CHANNEL_FD, "wb", closefd=False) as replies:
+
+        def send(reply: "dict[str, object]") -> None:
+            replies.write(json.dumps(reply, ensure_ascii=False).encode(errors="replace") + b"\n")
+            replies.flush()
+
+        send({})
+        for count, header in enumerate(requests, 1):
+            stdout, stderr, *sizes = header.split()
+            source, *pairs = (requests.read(int(size)) for size in sizes)
+            redirect(1, stdout)
+            redirect(2, stderr)
+            reopen_closed_streams()
+            before = swap_variables({pairs[i]: pairs[i + 1] for i in range(0, len(pairs), 2)})
+            reply = run(source.decode("utf-8-sig"), f"<run {count}>")
+            swap_variables(before)
+            send(reply)
+
+
+serve()
