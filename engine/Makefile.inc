@@ -34,6 +34,7 @@ libexec_abx_abx_engine_SOURCES = \
 	engine/redact.c engine/redact.h \
 	engine/request.c engine/request.h \
 	engine/router.c engine/router.h \
+	engine/routes_code.c \
 	engine/routes_command.c \
 	engine/routes_engine.c \
 	engine/routes_file.c \

@@ -13,6 +13,7 @@ struct output {
 	bool base64, truncated[2];
 	struct buf kept[2]; /* all that is collected; in a stream, the start of a character */
 	int64_t offsets[2], started_ms;
+	output_describe_fn *describe;
 };
 
 static void
@@ -94,6 +95,11 @@ collect_done(json_object *result, const struct abx_error *err, void *arg)
 	else
 		buf_printf(&body, "{\"exit_code\":%" PRId64 ",\"execution_time\":%.3f", exit_code,
 		    (double)(monotonic_ms() - output->started_ms) / 1000);
+	if (err == NULL && output->describe != NULL &&
+	    output->describe(result, &output->kept[EPP_OUT], &body, &fault) < 0) {
+		request_fail_answer(req, NULL, &fault);
+		return;
+	}
 	for (int channel = EPP_OUT; channel <= EPP_ERR; channel++) {
 		buf_printf(&body, ",\"%s\":\"", stream_names[channel]);
 		add_encoded(&body, output, buf_text(&output->kept[channel]), output->kept[channel].len);
@@ -113,6 +119,13 @@ output_collect(struct request *req, bool base64)
 	static const struct flow_sink sink = { .data = collect_data, .done = collect_done };
 
 	output_new(req, base64, &sink);
+}
+
+void
+output_collect_described(struct request *req, output_describe_fn *describe)
+{
+	output_collect(req, false);
+	((struct output *)req->state)->describe = describe;
 }
 
 /* An event up to the opening quote of its data.  Its id counts the bytes that it and all before it carry. */

@@ -22,6 +22,8 @@ struct route {
 	/* Reply, start something that will, or return -1.  It runs again if the session has to be rebuilt. */
 	int (*handle)(struct request *req, struct abx_error *err);
 	bool raw_body; /* the handler reads the body itself */
+	/* Optional: refuse the request before the provider hears of it. */
+	int (*check)(struct request *req, struct abx_error *err);
 };
 
 struct request {

@@ -6,7 +6,7 @@
 #define JSON_BODY_MAX (16 * MIB)
 
 static const struct route *const tables[] = { engine_routes, sandbox_routes, command_routes, process_routes,
-	file_routes };
+	file_routes, code_routes };
 
 static const char *bearer_token;
 
@@ -155,7 +155,8 @@ attach_account(struct request *req, struct abx_error *err)
 	    js_read(req->body, err, JS_FIELD("connection", &connection, .shape = JS_OBJECT)) < 0)
 		return -1;
 	if (read_sandbox_id(req, &named, err) < 0 || find_account(req, connection, named, err) < 0 ||
-	    request_require(req, req->route->needs, err) < 0)
+	    request_require(req, req->route->needs, err) < 0 ||
+	    (req->route->check != NULL && req->route->check(req, err) < 0))
 		return -1;
 
 	if (req->sandbox_id != NULL)
