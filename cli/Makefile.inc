@@ -7,6 +7,7 @@ libexec_abx_abx_cli_SOURCES = \
 	cli/cmd.h cli/cmd_engine.c cli/cmd_exec.c cli/cmd_files.c cli/cmd_process.c cli/cmd_provider.c cli/cmd_run.c \
 	cli/cmd_sandbox.c \
 	cli/cmd_attach.c cli/websocket.c cli/websocket.h \
+	cli/cmd_code.c \
 	cli/command.c cli/command.h cli/help.c \
 	cli/connection.c cli/connection.h \
 	cli/feeder.c cli/feeder.h \

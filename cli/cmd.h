@@ -6,6 +6,7 @@
 extern const struct command cmd_run;
 extern const struct command cmd_create, cmd_list, cmd_info, cmd_kill, cmd_pause, cmd_resume;
 extern const struct command cmd_exec, cmd_attach, cmd_connect, cmd_logs, cmd_process;
+extern const struct command cmd_code, cmd_context;
 extern const struct command cmd_upload, cmd_download, cmd_files;
 extern const struct command cmd_provider, cmd_engine;
 

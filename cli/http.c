@@ -11,6 +11,7 @@
 
 /* libcurl's multi interface lets the caller push and pull, as tar_pack and tar_unpack need to. */
 struct exchange {
+	json_object **ret_error;
 	CURLM *multi;
 	CURL *easy;
 	struct curl_slist *headers;
@@ -181,6 +182,7 @@ exchange_new(
 	CURL *easy = exchange->easy = xcheck(curl_easy_init());
 
 	exchange->grace_ms = request->grace_ms;
+	exchange->ret_error = request->ret_error;
 	exchange->wait_left_ms = INT64_MAX;
 	add_header(exchange, "Authorization: Bearer ", engine->token);
 	add_header(exchange, "Expect:", "");
@@ -260,6 +262,8 @@ check_status(struct exchange *exchange, struct abx_error *err)
 	auto_json json_object *envelope = js_parse(buf_text(&exchange->received), exchange->received.len, err);
 	if (envelope == NULL)
 		return error_set(err, ABX_INTERNAL, "the engine refused the request with HTTP status %ld", status);
+	if (exchange->ret_error != NULL)
+		*take(&exchange->ret_error) = js_ref(js_get(envelope, "error"));
 	return http_error(envelope, err);
 }
 

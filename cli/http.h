@@ -19,6 +19,7 @@ struct http_request {
 	json_object *body;
 	bool streams_body; /* the body is given to exchange_write instead */
 	const char *last_event_id;
+	json_object **ret_error;            /* if set, gets the error object of a refusal */
 	int grace_ms;                       /* how long to wait for the answer in spite of an interrupt */
 	const struct engine_record *engine; /* by default, one is found or started */
 };

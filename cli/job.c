@@ -259,10 +259,14 @@ job_run(struct job *job, struct abx_error *err)
 	}
 	if (status < 0)
 		return job->reader_left ? EXIT_SIGPIPE : -1;
-	/* Neither lost output nor a status that does not fit in a byte may pass for success. */
-	if ((job->exit_code & 0xff) == 0 && (job->exit_code != 0 || job->gap))
-		return 1;
-	return (int)(job->exit_code & 0xff);
+	/* Lost output must not pass for success. */
+	return job->exit_code == 0 && job->gap ? 1 : job_exit_status(job->exit_code);
+}
+
+int
+job_exit_status(int64_t exit_code)
+{
+	return (exit_code & 0xff) == 0 && exit_code != 0 ? 1 : (int)(exit_code & 0xff);
 }
 
 int

@@ -31,6 +31,9 @@ int job_prepare(struct job *job, struct invocation *inv, int64_t default_timeout
 /* Run the command to its end.  Returns the status for abx to exit with, or -1. */
 int job_run(struct job *job, struct abx_error *err);
 
+/* The status for abx to exit with: one that does not fit in a byte never passes for success. */
+int job_exit_status(int64_t exit_code);
+
 /* Start it and leave it; job->pid names it. */
 int job_detach(struct job *job, struct abx_error *err);
 

@@ -13,8 +13,9 @@ static const struct command cmd_sandbox = {
 	.name = "sandbox",
 	.summary = "Create and use sandboxes",
 	.details = "A sandbox's ID is PROVIDER:ID, or a bare id of the chosen provider.",
-	.subcommands = SUBCOMMANDS(&cmd_create, &cmd_list, &cmd_info, &cmd_kill, &cmd_pause, &cmd_resume, &cmd_exec,
-	    &cmd_attach, &cmd_connect, &cmd_logs, &cmd_process, &cmd_upload, &cmd_download, &cmd_files),
+	.subcommands =
+	    SUBCOMMANDS(&cmd_create, &cmd_list, &cmd_info, &cmd_kill, &cmd_pause, &cmd_resume, &cmd_exec, &cmd_attach,
+		&cmd_connect, &cmd_code, &cmd_context, &cmd_logs, &cmd_process, &cmd_upload, &cmd_download, &cmd_files),
 };
 
 static const struct command cmd_abx = {
