@@ -6,6 +6,7 @@ Prints the table of doc/performance.md. A missed target is only reported; a figu
 import sys
 from pathlib import Path
 
+import rows_code
 import rows_engine
 import rows_local
 from figures import HEADER, table_line
@@ -16,6 +17,7 @@ ROWS = {
     "start": rows_engine.start,
     "create": rows_local.create,
     "command": rows_local.command,
+    "code": rows_code.code,
     "files": rows_local.files,
     "stream": rows_local.stream,
     "crowd": rows_local.crowd,

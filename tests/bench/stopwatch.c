@@ -130,6 +130,16 @@ time_run(char **args)
 	return now() - start;
 }
 
+/* ROUTE BODY TEXT: a POST whose answer must hold TEXT. */
+static double
+time_post(char **args)
+{
+	double start = now();
+
+	expect(client_request("POST", args[0], args[1]), args[2]);
+	return now() - start;
+}
+
 /* ROUTE FILE */
 static double
 time_upload(char **args)
@@ -176,6 +186,7 @@ static const struct job {
 	{ "start", time_start, 1, false },
 	{ "create", time_create, 1, true },
 	{ "run", time_run, 2, true },
+	{ "post", time_post, 3, true },
 	{ "upload", time_upload, 2, true },
 	{ "download", time_download, 2, true },
 	{ "stream", time_stream, 3, true },
