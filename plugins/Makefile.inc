@@ -21,6 +21,7 @@ libexec_abx_providers_local_abx_local_SOURCES = \
 	plugins/local/creator.c plugins/local/creator.h \
 	plugins/local/filter.c plugins/local/filter.h \
 	plugins/local/provider.c \
+	plugins/local/range.c plugins/local/range.h \
 	plugins/local/spec.h \
 	plugins/local/state.c plugins/local/state.h
 libexec_abx_providers_local_abx_local_LDADD = $(guest_libs) $(SECCOMP_LIBS)
@@ -28,12 +29,17 @@ libexec_abx_providers_local_abx_local_LDADD = $(guest_libs) $(SECCOMP_LIBS)
 # There is a keeper and a guest for every sandbox: static, they start faster and own fewer pages.
 libexec_abx_providers_local_abx_keeper_SOURCES = \
 	plugins/local/cgroup.c plugins/local/cgroup.h \
+	plugins/local/firewall.c plugins/local/firewall.h \
 	plugins/local/freezer.c plugins/local/freezer.h \
 	plugins/local/gate.c plugins/local/gate.h \
+	plugins/local/helper.c plugins/local/helper.h \
 	plugins/local/jail.c plugins/local/jail.h \
 	plugins/local/keeper.c \
+	plugins/local/network.c plugins/local/network.h \
+	plugins/local/range.c \
 	plugins/local/rootfs.c plugins/local/rootfs.h \
-	plugins/local/state.c
+	plugins/local/state.c \
+	plugins/local/uplink.c plugins/local/uplink.h
 libexec_abx_providers_local_abx_keeper_LDFLAGS = $(AM_LDFLAGS) $(STATIC_LDFLAGS) -Wl,--gc-sections
 libexec_abx_providers_local_abx_keeper_LDADD = $(guest_libs)
 

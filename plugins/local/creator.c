@@ -11,6 +11,7 @@
 #include "epp/tree.h"
 #include "plugins/guest/link.h"
 #include "plugins/local/filter.h"
+#include "plugins/local/firewall.h"
 #include "plugins/local/spec.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -23,6 +24,7 @@
 static struct {
 	const struct state *state;
 	char *data_dir, *storage, *keeper, *guest, *filter;
+	char *reach, *allow; /* reach is NULL if a sandbox gets no network */
 	struct strv hidden;
 	int64_t uid_base, max_processes;
 } settings = { .uid_base = DEFAULT_UID_BASE, .max_processes = DEFAULT_MAX_PROCESSES };
@@ -63,16 +65,30 @@ hide_private_folders(void)
 		hide(home);
 }
 
+static int
+configure_network(json_object *config, struct abx_error *err)
+{
+	auto_ranges struct ranges allowed = { 0 };
+	const char *reach = "none", *allow = NULL;
+
+	if (js_read(config, err, JS_FIELD("network", &reach, .choices = REACH_NAMES), JS_FIELD("allow", &allow)) < 0)
+		return error_recode(err, ABX_CONFIG, "bad option");
+	if (ranges_parse_allowed(&allowed, allow, err) < 0)
+		return -1;
+	settings.reach = allowed.count > 0 || !streq(reach, "none") ? xstrdup(reach) : NULL;
+	settings.allow = xstrdup(allow);
+	return 0;
+}
+
 int
 creator_configure(json_object *config, const char *data_dir, const struct state *state, struct abx_error *err)
 {
 	auto_free char *folder = program_folder();
 	auto_buf struct buf filter = { 0 };
 	struct buf encoded = { 0 };
-	const char *storage = NULL, *network;
+	const char *storage = NULL;
 
 	if (js_read_text(config, err, JS_FIELD("storage", &storage),
-		JS_FIELD("network", &network, .choices = JS_CHOICES("none")),
 		JS_FIELD("max_processes", &settings.max_processes, .min = 4, .max = 4194304),
 		JS_FIELD("uid_base", &settings.uid_base, .min = 1, .max = INT32_MAX - SANDBOX_UID)) < 0)
 		return error_recode(err, ABX_CONFIG, "bad option");
@@ -80,7 +96,7 @@ creator_configure(json_object *config, const char *data_dir, const struct state 
 		return error_set(err, ABX_CONFIG, "the option \"storage\" must be an absolute path");
 	if (is_set(storage) && tree_make(AT_FDCWD, storage, 0700) < 0)
 		return error_errno(err, ABX_CONFIG, "cannot make the \"storage\" folder %s", storage);
-	if (filter_compile(&filter, err) < 0)
+	if (configure_network(config, err) < 0 || filter_compile(&filter, err) < 0)
 		return -1;
 
 	base64_add(&encoded, filter.data, filter.len);
@@ -199,13 +215,26 @@ configure_guest(const char *id, struct epp_call *call, struct abx_error *err)
 	return result == NULL ? error_recode(err, ABX_CREATION, "the new sandbox did not start") : 0;
 }
 
+/* It is part of the claim, so a spare costs no pasta and holds no stale view of the host. */
+static json_object *
+network_order(void)
+{
+	if (settings.reach == NULL)
+		return NULL;
+
+	/* An ordinary user's PATH often lacks the folder of nft. */
+	const char *own_path = getenv("PATH");
+	auto_free char *path = xformat("%s:" DEFAULT_PATH, is_set(own_path) ? own_path : DEFAULT_PATH);
+	return js_object(JS_STR("reach", settings.reach), JS_STR("allow", settings.allow), JS_STR("path", path));
+}
+
 /* Takes fd.  If this fails, closing the link makes the keeper clean up. */
 static int
 claim(int fd, struct epp_call *call, struct abx_error *err)
 {
 	auto_link struct link keeper = { .fd = fd, .cancel_fd = call->cancel_fd };
 	auto_json json_object *built = link_receive_answer(&keeper, err);
-	auto_json json_object *params = js_object(JS_STR("template", "base"),
+	auto_json json_object *params = js_object(JS_STR("template", "base"), JS_OWN("network", network_order()),
 	    JS_REF("timeout", js_get(call->params, "timeout")), JS_REF("metadata", js_get(call->params, "metadata")));
 
 	if (built == NULL || configure_guest(js_as_text(js_get(built, "sandbox_id")), call, err) < 0)

@@ -20,6 +20,7 @@
 #include "plugins/local/freezer.h"
 #include "plugins/local/gate.h"
 #include "plugins/local/jail.h"
+#include "plugins/local/network.h"
 #include "plugins/local/state.h"
 
 static struct {
@@ -121,8 +122,10 @@ set_deadline(json_object *params, int64_t now_ms, struct abx_error *err)
 static int
 handle_claim(json_object *params, struct abx_error *err)
 {
-	int64_t now_ms = wall_ms();
+	if (network_start(js_get(params, "network"), sandbox.guest, err) < 0)
+		return -1;
 
+	int64_t now_ms = wall_ms();
 	js_set(sandbox.record, JS_REF("template", js_get(params, "template")),
 	    JS_REF("metadata", js_get(params, "metadata")), JS_STR("created_at", iso_time_format(now_ms).text));
 	if (set_deadline(params, now_ms, err) < 0)
@@ -142,6 +145,7 @@ tear_down(const char *reason, struct abx_error *err)
 	unlinkat(sandbox.dir, STATE_KEEPER_SOCKET, 0);
 	close_at(&sandbox.listener);
 	gates_close(&sandbox.gates);
+	network_stop();
 	if (sandbox.guest > 0) {
 		kill(sandbox.guest, SIGKILL);
 		waitpid(sandbox.guest, NULL, 0);
@@ -262,13 +266,15 @@ answer_request(struct link *link, const struct method *methods)
 static char *
 keep(void)
 {
-	enum { DEADLINE, GUEST, SIGNALS, LISTENER };
+	enum { DEADLINE, GUEST, SIGNALS, NETWORK, LISTENER };
+	struct abx_error err;
 
 	while (sandbox.dir >= 0) {
 		struct pollfd fds[] = {
 			[DEADLINE] = { .fd = sandbox.deadline, .events = POLLIN },
 			[GUEST] = { .fd = sandbox.guest_fd, .events = POLLIN },
 			[SIGNALS] = { .fd = sandbox.signals, .events = POLLIN },
+			[NETWORK] = { .fd = network_fd(), .events = POLLIN },
 			[LISTENER] = { .fd = sandbox.listener, .events = POLLIN },
 		};
 
@@ -279,6 +285,8 @@ keep(void)
 			return xstrdup("ended when its first process was killed, perhaps for lack of memory");
 		if (fds[SIGNALS].revents != 0)
 			return xstrdup("ended when its keeper was told to stop");
+		if (fds[NETWORK].revents != 0 && network_tend(&err) < 0)
+			return xformat("ended when its network failed: %.800s", err.msg);
 
 		/* A caller that stalls cannot hold the keeper past the deadline. */
 		auto_link struct link link = { .fd =

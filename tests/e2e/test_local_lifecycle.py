@@ -153,7 +153,7 @@ def test_what_cannot_be_honoured_is_refused_and_leaves_nothing(abx, api):
         ({}, {"gpu": "any"}, "gpu"),
         ({}, {"template": "exotic"}, "exotic"),
         ({}, {"volume_mounts": {"/data": "volume"}}, "volume_mounts"),
-        ({"network": "internet"}, {}, "network"),
+        ({"network": "open"}, {}, "network"),
         ({"storage": "relative"}, {}, "storage"),
         ({"storage": f"{abx.work}/file/below"}, {}, f"{abx.work}/file"),
         ({"max_processes": 0}, {}, "max_processes"),
