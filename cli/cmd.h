@@ -23,6 +23,8 @@ extern const struct command cmd_provider, cmd_engine;
 	    FLAG("cpu", 0, FLAG_INT, "N", "Processor cores", .min = 1), \
 	    FLAG("memory", 0, FLAG_INT, "MB", "Memory", .min = 1), FLAG("disk", 0, FLAG_INT, "MB", "Disk", .min = 1), \
 	    FLAG("gpu", 0, FLAG_TEXT, "KIND", "A GPU, as the provider names it"), \
+	    FLAG("network", 0, FLAG_TEXT, "REACH", "none (default), internet (public addresses) or unrestricted"), \
+	    FLAG("allow", 0, FLAG_LIST, "RANGE[:PORT]", "Also let it reach this address or range"), \
 	    FLAG("request-timeout", 0, FLAG_INT, "S", "How long creation may take", .min = 1)
 
 /* What job_prepare reads, with --timeout. */

@@ -201,6 +201,25 @@ connection_open_provider(
 	return 0;
 }
 
+/* --network and --allow are short for the provider's options of those names. */
+static int
+add_option_flags(json_object *options, const struct invocation *inv, struct abx_error *err)
+{
+	for (const char *const *key = JS_CHOICES("network", "allow"); *key != NULL; key++) {
+		json_object *value = flag_value(inv, *key);
+		auto_buf struct buf text = { 0 };
+
+		if (value == NULL)
+			continue;
+		if (js_has(options, *key))
+			return error_set(err, ABX_CONFIG, "give either --%s or --opt %s=, not both", *key, *key);
+		js_foreach (item, value)
+			buf_printf(&text, "%s%s", item_index > 0 ? "," : "", js_as_string(item));
+		js_set(options, JS_STR(*key, js_is(value, json_type_array) ? buf_text(&text) : js_as_string(value)));
+	}
+	return 0;
+}
+
 int
 connection_open(struct connection *connection, const struct invocation *inv, const char *sandbox, struct abx_error *err)
 {
@@ -218,7 +237,9 @@ connection_open(struct connection *connection, const struct invocation *inv, con
 	if (flagged != NULL && !streq(flagged, provider))
 		return error_set(
 		    err, ABX_MISMATCH, "%s names one provider, and --provider %s another", sandbox, flagged);
-	if (connection_open_provider(connection, provider, flag_value(inv, "opt"), err) < 0)
+
+	auto_json json_object *options = js_copy(flag_value(inv, "opt"));
+	if (add_option_flags(options, inv, err) < 0 || connection_open_provider(connection, provider, options, err) < 0)
 		return -1;
 	if (id != NULL)
 		connection_select(connection, id);
