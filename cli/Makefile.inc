@@ -8,6 +8,7 @@ libexec_abx_abx_cli_SOURCES = \
 	cli/cmd_sandbox.c \
 	cli/cmd_attach.c cli/websocket.c cli/websocket.h \
 	cli/cmd_code.c \
+	cli/cmd_management.c \
 	cli/command.c cli/command.h cli/help.c \
 	cli/connection.c cli/connection.h \
 	cli/feeder.c cli/feeder.h \

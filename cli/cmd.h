@@ -8,7 +8,7 @@ extern const struct command cmd_create, cmd_list, cmd_info, cmd_kill, cmd_pause,
 extern const struct command cmd_exec, cmd_attach, cmd_connect, cmd_logs, cmd_process;
 extern const struct command cmd_code, cmd_context;
 extern const struct command cmd_upload, cmd_download, cmd_files;
-extern const struct command cmd_provider, cmd_engine;
+extern const struct command cmd_provider, cmd_engine, cmd_management, cmd_management_run;
 
 #define ID_OPERAND OPERANDS("ID", 1)
 #define YES_FLAG FLAG("yes", 'y', .help = "Do not ask first")

@@ -34,21 +34,6 @@ runtime_of(const struct manifest *manifest)
 }
 
 static json_object *
-commands_by_id(const struct manifest *manifest)
-{
-	auto_json json_object *by_id = js_object();
-	json_object *commands = js_array();
-
-	js_foreach (entry, js_get(js_get(manifest->tree, "commands"), "entries"))
-		js_set(by_id, JS_REF(js_as_text(js_get(entry, "id")), entry));
-
-	auto_json json_object *sorted = js_sorted(by_id);
-	js_foreach_member (member, sorted)
-		js_append(commands, js_ref(member.value));
-	return commands;
-}
-
-static json_object *
 consent_of(const struct manifest *manifest)
 {
 	json_object *tree = manifest->tree, *security = js_get(tree, "security"), *workflow = js_get(tree, "workflow");
@@ -66,7 +51,7 @@ consent_of(const struct manifest *manifest)
 		    JS_OWN("spawns_processes", spawns != NULL ? js_ref(spawns) : js_bool(false)))),
 	    JS_OWN("features", sorted_strings(js_get(js_get(tree, "features"), "supported"))),
 	    JS_OWN("inherit", sorted_strings(manifest->inherit)), JS_OWN("fields", sorted_strings(keys)),
-	    JS_OWN("commands", commands_by_id(manifest)));
+	    JS_OWN("commands", manifest->descriptors != NULL ? js_ref(manifest->descriptors) : js_array()));
 	if (manifest->operations != NULL)
 		js_set(consent, JS_INT("operation_contract_version", EPP_CONTRACT_VERSION),
 		    JS_OWN("operations",

@@ -3,14 +3,17 @@ noinst_LIBRARIES += engine/libhome.a
 engine_libhome_a_SOURCES = \
 	engine/argv.c engine/argv.h \
 	engine/catalog.c engine/catalog.h \
+	engine/descriptor.c engine/descriptor.h \
 	engine/digest.c engine/digest.h \
 	engine/discovery.c engine/discovery.h \
 	engine/home.c engine/home.h \
 	engine/manifest.c engine/manifest.h \
+	engine/schema.c engine/schema.h engine/schema_check.c \
 	engine/toml.cc engine/toml.h \
+	engine/value.c engine/value.h \
 	engine/version.c engine/version.h
 
-home_libs = engine/libhome.a $(epp_libs) $(TOML_LIBS) $(BSD_LIBS) -lstdc++
+home_libs = engine/libhome.a $(epp_libs) $(TOML_LIBS) $(BSD_LIBS) -lstdc++ -lm
 
 pkglibexec_PROGRAMS += libexec/abx/abx-engine
 libexec_abx_abx_engine_SOURCES = \
@@ -39,6 +42,7 @@ libexec_abx_abx_engine_SOURCES = \
 	engine/routes_engine.c \
 	engine/routes_file.c \
 	engine/routes_process.c \
+	engine/routes_provider.c \
 	engine/routes_sandbox.c \
 	engine/rpc.c engine/rpc.h \
 	engine/session.c engine/session.h \

@@ -130,6 +130,14 @@ catalog_get(const char *id, struct abx_error *err)
 }
 
 struct plugin *
+catalog_get_intact(const char *id, struct abx_error *err)
+{
+	auto_plugin struct plugin *plugin = catalog_get(id, err);
+
+	return plugin == NULL || plugin_verify(plugin, err) < 0 ? NULL : take(&plugin);
+}
+
+struct plugin *
 plugin_ref(struct plugin *plugin)
 {
 	plugin->references++;

@@ -30,6 +30,7 @@ struct plugin {
 
 /* A reference to the provider as it is on disk now: after a reinstall it is another object. */
 struct plugin *catalog_get(const char *id, struct abx_error *err);
+struct plugin *catalog_get_intact(const char *id, struct abx_error *err); /* with plugin_verify */
 struct plugin *plugin_ref(struct plugin *plugin);
 void plugin_release(struct plugin **slot);
 

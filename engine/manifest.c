@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <strings.h>
 
+#include "engine/descriptor.h"
 #include "engine/toml.h"
 #include "engine/version.h"
 
@@ -267,6 +268,7 @@ read_tables(struct manifest *manifest, struct abx_error *err)
 		{ "core", read_core, false },
 		{ "auth", read_auth, false },
 		{ "config", read_config, false },
+		{ "commands", descriptor_read_all, false },
 	};
 	int64_t format, contract = EPP_CONTRACT_VERSION;
 

@@ -22,6 +22,7 @@ struct manifest {
 	uint64_t capabilities;
 	json_object *operations; /* NULL in the plain dialect */
 	json_object *env_passthrough, *inherit, *auth_any_of;
+	json_object *descriptors; /* of its management commands, by id */
 	struct config_field *fields;
 	size_t field_count;
 };

@@ -37,3 +37,33 @@ redact(json_object *secrets, const char *text, size_t len)
 	mask(&out, secrets, printable, strlen(printable));
 	return buf_take(&out);
 }
+
+json_object *
+redact_json(json_object *secrets, json_object *value)
+{
+	auto_buf struct buf masked = { 0 };
+	json_object *copy;
+
+	if (js_count(secrets) == 0)
+		return js_ref(value);
+	switch (json_object_get_type(value)) {
+	case json_type_string:
+		mask(&masked, secrets, js_as_string(value), json_object_get_string_len(value));
+		return js_string_len(buf_text(&masked), masked.len);
+	case json_type_array:
+		copy = js_array();
+		js_foreach (item, value)
+			js_append(copy, redact_json(secrets, item));
+		return copy;
+	case json_type_object:
+		copy = js_object();
+		js_foreach_member (member, value) {
+			masked.len = 0;
+			mask(&masked, secrets, member.key, strlen(member.key));
+			js_set(copy, JS_OWN(buf_text(&masked), redact_json(secrets, member.value)));
+		}
+		return copy;
+	default:
+		return js_ref(value);
+	}
+}

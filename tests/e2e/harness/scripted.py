@@ -14,6 +14,32 @@ PIPES = ["concurrent", "exec.pipe", "files.pipe"]
 OPERATIONS = ["sandbox.create", "sandbox.get", "sandbox.list", "sandbox.delete", "exec.run", "exec.stream"]
 
 
+def toml_value(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json.dumps(key)} = {toml_value(item)}" for key, item in value.items()) + "}"
+    return "[" + ", ".join(map(toml_value, value)) + "]" if isinstance(value, list) else json.dumps(value)
+
+
+def command_table(*entries):
+    """A manifest's [commands]. Each entry holds what differs from a read that takes nothing and may answer anything."""
+    usual = {"description": "Does it", "description_zh": "执行", "effect": "read", "idempotent": True}
+    usual |= {"input_schema": {"type": "object", "additionalProperties": False}, "output_schema": {}}
+    return f'[commands]\nprotocol = "provider-commands/1"\nentries = {toml_value([usual | entry for entry in entries])}'
+
+
+VOLUME = {
+    "type": "object",
+    "additionalProperties": False,
+    "required": ["name"],
+    "properties": {"name": {"type": "string"}, "size": {"type": "integer", "minimum": 1}, "any": True},
+}
+COMMANDS = command_table(
+    {"id": "volumes.list"},
+    {"id": "volumes.create", "effect": "write", "input_schema": VOLUME, "output_schema": VOLUME},
+    {"id": "volumes.delete", "effect": "delete"},
+)
+
+
 def write_plugin(folder, name="demo", features=FEATURES, extensions=(), contract=False, runtime="", tables=""):
     """Write a provider's folder. runtime is more TOML for [runtime], and tables is more for the manifest's end."""
     shutil.copytree(SOURCE, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)

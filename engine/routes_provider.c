@@ -1,0 +1,182 @@
+/* A provider's management commands, and the check that it starts.  None of these touches a session. */
+#include "engine/descriptor.h"
+#include "engine/redact.h"
+#include "engine/router.h"
+
+/* A segment that is no text can name nothing, and neither can the empty one. */
+static const char *
+segment(struct request *req, const char *name)
+{
+	struct abx_error ignored;
+	const char *text = "";
+
+	(void)js_read(req->path, &ignored, JS_FIELD(name, &text));
+	return text;
+}
+
+static int
+check_agreement(json_object *connection, const char *provider, struct abx_error *err)
+{
+	auto_json json_object *clean = connection_clean(connection, err);
+
+	return clean == NULL || connection_provider(clean, provider, err) == NULL ? -1 : 0;
+}
+
+/* The path's provider, if both connections agree with it and it is intact.  The body's becomes the request's. */
+static struct plugin *
+find_provider(struct request *req, struct abx_error *err)
+{
+	const char *id = segment(req, "provider");
+	json_object *in_body = NULL;
+
+	if (js_read(req->body, err, JS_FIELD("connection", &in_body, .shape = JS_OBJECT)) < 0 ||
+	    check_agreement(req->connection, id, err) < 0 || check_agreement(in_body, id, err) < 0)
+		return NULL;
+	if (in_body != NULL) {
+		js_release(&req->connection);
+		req->connection = js_ref(in_body);
+	}
+	return catalog_get_intact(id, err);
+}
+
+static int
+handle_list(struct request *req, struct abx_error *err)
+{
+	auto_plugin struct plugin *plugin = find_provider(req, err);
+
+	if (plugin == NULL)
+		return -1;
+
+	json_object *descriptors = plugin->manifest->descriptors;
+	request_reply(req, 200, js_object(JS_OWN("commands", descriptors != NULL ? js_ref(descriptors) : js_array())));
+	return 0;
+}
+
+/* A reference. */
+static json_object *
+find_command(struct request *req, struct abx_error *err)
+{
+	auto_plugin struct plugin *plugin = find_provider(req, err);
+
+	return plugin == NULL ? NULL : js_ref(descriptor_find(plugin->manifest, segment(req, "command"), err));
+}
+
+static int
+handle_describe(struct request *req, struct abx_error *err)
+{
+	json_object *descriptor = find_command(req, err);
+
+	if (descriptor == NULL)
+		return -1;
+	request_reply(req, 200, descriptor);
+	return 0;
+}
+
+/* The process serves this request alone, and ends with it. */
+static int
+start_own_child(struct request *req, op_done_fn *started, struct abx_error *err)
+{
+	if ((req->account = account_get(req->connection, segment(req, "provider"), err)) == NULL)
+		return -1;
+	req->child = child_new(&req->account->launch);
+	child_await(req->child, &req->op, started, req);
+	return 0;
+}
+
+struct invocation {
+	json_object *descriptor, *input;
+};
+
+static void
+invocation_release(void *state)
+{
+	struct invocation *invocation = state;
+
+	js_release(&invocation->descriptor);
+	js_release(&invocation->input);
+}
+
+static void
+reply_result(json_object *result, const struct abx_error *err, void *arg)
+{
+	struct request *req = arg;
+	const struct invocation *invocation = req->state;
+	struct abx_error fault;
+
+	if (err != NULL || descriptor_check_result(invocation->descriptor, result, &fault) < 0)
+		request_fail(req, err != NULL ? err : &fault);
+	else
+		request_reply(req, 200,
+		    result != NULL ? redact_json(req->account->launch.settings.secrets, result) : js_object());
+}
+
+static void
+invoke(json_object *, const struct abx_error *err, void *arg)
+{
+	struct request *req = arg;
+	const struct invocation *invocation = req->state;
+
+	if (err != NULL)
+		request_fail(req, err);
+	else
+		request_call(req, "provider.commands.run",
+		    js_object(JS_STR("command", segment(req, "command")), JS_REF("input", invocation->input)),
+		    reply_result);
+}
+
+static int
+check_confirmed(struct request *req, json_object *descriptor, struct abx_error *err)
+{
+	json_object *confirm = js_get(req->body, "confirm");
+
+	if (!descriptor_needs_confirmation(descriptor) ||
+	    (js_is(confirm, json_type_boolean) && json_object_get_boolean(confirm)))
+		return 0;
+	error_set(err, ABX_TRUST, "%s has the effect \"%s\", and was not confirmed", segment(req, "command"),
+	    js_as_string(js_get(descriptor, "effect")));
+	return error_suggest(err, "Send \"confirm\": true, or pass --yes.");
+}
+
+static int
+handle_invoke(struct request *req, struct abx_error *err)
+{
+	struct invocation *invocation = request_new_state(req, sizeof(*invocation), invocation_release);
+
+	invocation->input = js_has(req->body, "input") ? js_ref(js_get(req->body, "input")) : js_object();
+	if ((invocation->descriptor = find_command(req, err)) == NULL ||
+	    check_confirmed(req, invocation->descriptor, err) < 0 ||
+	    descriptor_check_input(invocation->descriptor, invocation->input, err) < 0)
+		return -1;
+	return start_own_child(req, invoke, err);
+}
+
+static void
+reply_initialized(json_object *, const struct abx_error *err, void *arg)
+{
+	struct request *req = arg;
+	const struct manifest *manifest = req->account->launch.plugin->manifest;
+
+	if (err != NULL)
+		request_fail(req, err);
+	else
+		request_reply(req, 200,
+		    js_object(JS_STR("provider", manifest->id), JS_BOOL("initialized", true),
+			JS_STR("version", manifest->version)));
+}
+
+static int
+handle_initialize(struct request *req, struct abx_error *err)
+{
+	auto_plugin struct plugin *plugin = find_provider(req, err);
+
+	return plugin == NULL ? -1 : start_own_child(req, reply_initialized, err);
+}
+
+/* The router's own way to an account would ask for credentials before these checks. */
+const struct route provider_routes[] = {
+	{ "GET", "/providers/:provider/commands", ROUTE_ENGINE, .handle = handle_list },
+	{ "GET", "/providers/:provider/commands/:command", ROUTE_ENGINE, .handle = handle_describe },
+	{ "POST", "/providers/:provider/commands/:command", ROUTE_ENGINE, .handle = handle_invoke },
+	{ "POST", "/providers/:provider/initialize", ROUTE_ENGINE, .handle = handle_initialize },
+	{ 0 },
+};
