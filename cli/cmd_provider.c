@@ -6,6 +6,9 @@
 #include "cli/output.h"
 #include "cli/receipt.h"
 #include "cli/store.h"
+#include "engine/digest.h"
+#include "engine/home.h"
+#include "engine/sdk_entry.h"
 #include "epp/text.h"
 
 /* "exec(run,stream) pty" from exec.run, exec.stream and pty. */
@@ -83,8 +86,33 @@ install(const struct invocation *inv, const char *root, const struct manifest *m
 	return 0;
 }
 
+/* A built-in is trusted as abx is, so there is nothing to ask. */
 static int
-handle_install(struct invocation *inv, struct abx_error *err)
+install_builtin(const struct invocation *inv, const char *id, struct abx_error *err)
+{
+	auto_free char *receipt_path = home_path("providers/%s/" RECEIPT_NAME, id);
+	auto_plugin struct plugin *plugin = catalog_get(id, err);
+
+	if (plugin == NULL)
+		return -1;
+	if (store_is_reserved(id)) {
+		error_set(err, ABX_INSTALL, "the Python SDK never sends %s to the engine", id);
+		return error_suggest(err, "It is built in, and abx uses it without being installed.");
+	}
+	if (access(receipt_path, F_OK) == 0 && !sdk_entry_exists(id) && !flag_given(inv, "force"))
+		return error_set(
+		    err, ABX_CONFLICT, "another provider is installed as %s, which the Python SDK uses", id);
+	if (sdk_entry_write(plugin->manifest, err) < 0)
+		return -1;
+
+	auto_json json_object *result = js_object(JS_STR("id", id), JS_STR("version", plugin->manifest->version),
+	    JS_STR("trust", plugin->trust), JS_NULL("commit"), JS_STR("tree_sha256", ""));
+	output_success(result, "The Python SDK can now use the built-in provider %s", id);
+	return 0;
+}
+
+static int
+install_folder(const struct invocation *inv, struct abx_error *err)
 {
 	auto_free char *root = realpath(operand(inv, 0), NULL);
 	struct stat st;
@@ -92,7 +120,8 @@ handle_install(struct invocation *inv, struct abx_error *err)
 	if (root == NULL || stat(root, &st) < 0 || !S_ISDIR(st.st_mode)) {
 		error_set(err, ABX_INSTALL, "cannot install %s: %s", operand(inv, 0),
 		    strerror(root == NULL ? errno : ENOTDIR));
-		return error_suggest(err, "Name a local folder that holds an " MANIFEST_NAME ".");
+		return error_suggest(
+		    err, "Name a local folder that holds an " MANIFEST_NAME ", or a built-in provider.");
 	}
 	if (!utf8_valid(root, strlen(root)))
 		return error_set(err, ABX_INSTALL, "the path %s is not UTF-8", root);
@@ -103,13 +132,20 @@ handle_install(struct invocation *inv, struct abx_error *err)
 	return status;
 }
 
+static int
+handle_install(struct invocation *inv, struct abx_error *err)
+{
+	return catalog_is_builtin(operand(inv, 0)) ? install_builtin(inv, operand(inv, 0), err)
+						   : install_folder(inv, err);
+}
+
 static const struct command provider_list = { "list", "List the providers", .handler = handle_list };
 
 static const struct command provider_install = {
 	.name = "install",
-	.summary = "Install a provider from a folder",
+	.summary = "Install a provider from a folder, or offer a built-in to the Python SDK",
 	.details = "A provider is a program that runs as you, outside any sandbox. Install only what you trust.",
-	OPERANDS("DIR", 1),
+	OPERANDS("DIR|BUILT-IN", 1),
 	.flags = FLAGS(FLAG("link", .help = "Use the folder where it is, unchecked, instead of a copy"),
 	    FLAG("force", .help = "Replace an installed provider; its data is kept"), YES_FLAG),
 	.handler = handle_install,

@@ -2,8 +2,6 @@
 
 #include "engine/digest.h"
 
-#define RECEIPT_VERSION 1
-
 static json_object *
 sorted_strings(json_object *array)
 {

@@ -22,8 +22,8 @@
 #define LOCK_POLL_MS 50
 #define LOCK_STALE_S 300
 
-static bool
-is_reserved(const char *id)
+bool
+store_is_reserved(const char *id)
 {
 	return list_index(JS_CHOICES("default", "all", "none", "builtin", "core", "transport", "providers"), id) >= 0 ||
 	    has_prefix(id, "abx-") || has_prefix(id, "shortcuts") ||
@@ -35,7 +35,7 @@ store_check_id(const char *id, bool replace, struct abx_error *err)
 {
 	if (catalog_is_builtin(id))
 		error_set(err, ABX_CONFLICT, "%s is the id of a built-in provider", id);
-	else if (is_reserved(id))
+	else if (store_is_reserved(id))
 		error_set(err, ABX_MANIFEST, "the id %s is reserved", id);
 	else
 		return replace || !catalog_has(id) ? 0 : error_set(err, ABX_CONFLICT, "%s is already installed", id);

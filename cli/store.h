@@ -3,6 +3,9 @@
 
 #include "epp/js.h"
 
+/* Whether every abx tool, the SDKs too, ignores what the store holds under this id. */
+bool store_is_reserved(const char *id);
+
 /* Whether a provider may be installed under this id; ABX_CONFLICT if it is taken, ABX_MANIFEST if it is reserved. */
 int store_check_id(const char *id, bool replace, struct abx_error *err);
 

@@ -9,6 +9,7 @@ engine_libhome_a_SOURCES = \
 	engine/home.c engine/home.h \
 	engine/manifest.c engine/manifest.h \
 	engine/schema.c engine/schema.h engine/schema_check.c \
+	engine/sdk_entry.c engine/sdk_entry.h \
 	engine/toml.cc engine/toml.h \
 	engine/value.c engine/value.h \
 	engine/version.c engine/version.h

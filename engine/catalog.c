@@ -7,7 +7,6 @@
 #include "engine/home.h"
 
 #define RECEIPT_MAX (16 * MIB)
-#define RECEIPT_VERSION 1
 
 static LIST_HEAD(, plugin) cache;
 

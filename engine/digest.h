@@ -5,6 +5,7 @@
 #include "epp/error.h"
 
 #define RECEIPT_NAME ".abx-install.json"
+#define RECEIPT_VERSION 1
 
 struct digest {
 	char hex[65];

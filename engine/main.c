@@ -11,6 +11,7 @@
 #include "engine/log.h"
 #include "engine/process.h"
 #include "engine/router.h"
+#include "engine/sdk_entry.h"
 
 #define USAGE "usage: abx provider engine serve [--idle-timeout SECONDS] [--session-timeout SECONDS] [--port PORT]"
 #define EXIT_USAGE 2
@@ -119,6 +120,10 @@ serve(struct abx_error *err)
 		watch_init(&stop_signals[i], (int[]){ SIGTERM, SIGINT, SIGHUP }[i], EV_SIGNAL, stop, NULL);
 		watch_set(&stop_signals[i], true);
 	}
+
+	/* Before clients can find this engine.  A stale entry is no reason not to serve. */
+	if (sdk_entry_refresh_all(err) < 0)
+		fprintf(stderr, "abx-engine: %s\n", err->msg);
 
 	record.pid = getpid();
 	random_name(record.token, TOKEN_LENGTH + 1);
