@@ -134,7 +134,7 @@ int
 descriptor_check_input(json_object *descriptor, json_object *input, struct abx_error *err)
 {
 	if (value_check_limits(input, "input", INPUT_MAX, VALUE_DEPTH_MAX, err) == 0 &&
-	    schema_validate(js_get(descriptor, "input_schema"), input, "input", err) == 0)
+	    schema_validate(js_get(descriptor, "input_schema"), input, "input", INPUT_MAX, err) == 0)
 		return 0;
 	error_recode(err, ABX_CONFIG, "%s", id_of(descriptor));
 	return error_suggest(err, "`abx provider command info` shows the input that a command takes.");
@@ -144,7 +144,7 @@ int
 descriptor_check_result(json_object *descriptor, json_object *result, struct abx_error *err)
 {
 	if (value_check_limits(result, "result", RESULT_MAX, VALUE_DEPTH_MAX, err) == 0 &&
-	    schema_validate(js_get(descriptor, "output_schema"), result, "result", err) == 0)
+	    schema_validate(js_get(descriptor, "output_schema"), result, "result", RESULT_MAX, err) == 0)
 		return 0;
 	error_recode(err, ABX_PROTOCOL, "%s ran, but its answer is unusable", id_of(descriptor));
 	return error_suggest(err, "The command may have taken effect. Report this to the provider's author.");

@@ -10,7 +10,7 @@
 
 #include "engine/value.h"
 
-#define EFFORT_MAX 100000000
+#define EFFORT_PER_BYTE 32
 #define STEP_EFFORT 12
 #define BYTES_PER_EFFORT 4
 
@@ -179,7 +179,8 @@ holds_multiple(const struct step *step)
 	/* Neither 19.99 nor 0.01 is exact in binary. */
 	long double slack = value_is_integer(step->argument) ? 0 : fabsl(number) * DBL_EPSILON;
 
-	step->run->effort -= 4 * STEP_EFFORT;
+	/* A remainder is a long division, as long as the quotient. */
+	step->run->effort -= STEP_EFFORT + (fabsl(number) > unit ? ilogbl(number / unit) / 2 : 0);
 	return fabsl(remainderl(number, unit)) <= slack || refuse_with_argument(step);
 }
 
@@ -419,9 +420,9 @@ describe_misfit(const struct run *run, struct buf *text)
 }
 
 int
-schema_validate(json_object *schema, json_object *value, const char *name, struct abx_error *err)
+schema_validate(json_object *schema, json_object *value, const char *name, size_t size_max, struct abx_error *err)
 {
-	struct run run = { .effort = EFFORT_MAX };
+	struct run run = { .effort = (int64_t)size_max * EFFORT_PER_BYTE };
 	auto_buf struct buf text = { 0 };
 	bool verdict = fits(&run, schema, value);
 

@@ -8,6 +8,7 @@ int schema_check(json_object *schema, const char *name, struct abx_error *err);
 
 /*
  * Whether value fits a schema that has passed schema_check.  The error names the place, as in "input.disks[2].size
- * must be at least 1", in the schema's words alone.  The work is bounded: a pair that needs more is refused.
+ * must be at least 1", in the schema's words alone.  The work allowed is in proportion to size_max, the
+ * limit on the value's size as JSON; a pair that needs more is refused.
  */
-int schema_validate(json_object *schema, json_object *value, const char *name, struct abx_error *err);
+int schema_validate(json_object *schema, json_object *value, const char *name, size_t size_max, struct abx_error *err);

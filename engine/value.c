@@ -67,7 +67,7 @@ same_items(json_object *a, json_object *b, int64_t *effort)
 bool
 value_equal(json_object *a, json_object *b, int64_t *effort)
 {
-	if ((*effort -= 3) < 0)
+	if ((*effort -= 6) < 0)
 		return false;
 	switch (json_object_get_type(a)) {
 	case json_type_int:

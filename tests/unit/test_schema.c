@@ -21,7 +21,7 @@ verdict(const char *schema_text, const char *value_text)
 	auto_json json_object *schema = written(schema_text), *value = written(value_text);
 
 	cr_assert_eq(schema_check(schema, "schema", &err), 0, "%s", err.msg);
-	return schema_validate(schema, value, "it", &err) == 0 ? "" : err.msg;
+	return schema_validate(schema, value, "it", MIB, &err) == 0 ? "" : err.msg;
 }
 
 Test(schema, each_keyword_accepts_and_refuses)
