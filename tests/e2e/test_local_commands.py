@@ -119,7 +119,7 @@ def test_input_that_is_never_read_is_an_error(box):
 def test_a_timeout_kills_the_whole_tree_and_keeps_the_output(box):
     box.sh("sleep 600 &")
     stream = box.stream(THREE_SLEEPERS, timeout=2)
-    with fails("E3001", status=500) as error:
+    with fails("E3001", status=422) as error:
         box.run(THREE_SLEEPERS, timeout=2)
     with fails("E3001"):
         stream.finish()
