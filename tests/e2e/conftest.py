@@ -75,3 +75,11 @@ def box(api):
 def plugin(abx, api):
     """The scripted provider, plain and serial, under a running engine."""
     return abx.install()
+
+
+@pytest.fixture(scope="session")
+def clients():
+    """The bin folder of a virtualenv that holds clients/requirements.txt."""
+    if "ABX_CLIENTS" not in os.environ:
+        pytest.skip("ABX_CLIENTS names no virtualenv with tests/e2e/clients/requirements.txt")
+    return Path(os.environ["ABX_CLIENTS"]).absolute() / "bin"

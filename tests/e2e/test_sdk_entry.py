@@ -2,9 +2,9 @@
 
 import json
 import shutil
+import tomllib
 
 import pytest
-import tomllib
 from harness.abx import Abx
 from harness.scripted import write_plugin
 
