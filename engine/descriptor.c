@@ -69,10 +69,8 @@ check_descriptor(json_object *descriptor, struct abx_error *err)
 	if (is_blank(english) || is_blank(chinese))
 		return error_set(
 		    err, ABX_BAD_VALUE, "\"description%s\" must not be blank", is_blank(english) ? "" : "_zh");
-
-	json_object *others = js_get(input, "additionalProperties");
-	if (!streq(js_as_text(js_get(input, "type")), "object") || !js_is(others, json_type_boolean) ||
-	    json_object_get_boolean(others))
+	if (!streq(js_as_text(js_get(input, "type")), "object") ||
+	    !js_is_bool(js_get(input, "additionalProperties"), false))
 		return error_set(
 		    err, ABX_BAD_VALUE, "input_schema needs type = \"object\" and additionalProperties = false");
 	return schema_check(input, "input_schema", err) < 0 ? -1 : schema_check(output, "output_schema", err);
@@ -105,7 +103,7 @@ descriptor_read_all(struct manifest *manifest, json_object *table, struct abx_er
 			return error_wrap(
 			    err, "entry %zu (%.80s)", entry_index + 1, js_has(entry, "id") ? id_of(entry) : "no id");
 
-	json_object_array_sort(entries, compare_ids);
+	js_sort(entries, compare_ids);
 	for (size_t i = 1; i < js_count(entries); i++)
 		if (streq(id_of(js_at(entries, i - 1)), id_of(js_at(entries, i))))
 			return error_set(err, ABX_BAD_VALUE, "two entries have the id %s", id_of(js_at(entries, i)));

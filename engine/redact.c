@@ -46,9 +46,9 @@ redact_json(json_object *secrets, json_object *value)
 
 	if (js_count(secrets) == 0)
 		return js_ref(value);
-	switch (json_object_get_type(value)) {
+	switch (js_type(value)) {
 	case json_type_string:
-		mask(&masked, secrets, js_as_string(value), json_object_get_string_len(value));
+		mask(&masked, secrets, js_as_string(value), js_as_bytes(value).len);
 		return js_string_len(buf_text(&masked), masked.len);
 	case json_type_array:
 		copy = js_array();

@@ -127,10 +127,7 @@ invoke(json_object *, const struct abx_error *err, void *arg)
 static int
 check_confirmed(struct request *req, json_object *descriptor, struct abx_error *err)
 {
-	json_object *confirm = js_get(req->body, "confirm");
-
-	if (!descriptor_needs_confirmation(descriptor) ||
-	    (js_is(confirm, json_type_boolean) && json_object_get_boolean(confirm)))
+	if (!descriptor_needs_confirmation(descriptor) || js_is_bool(js_get(req->body, "confirm"), true))
 		return 0;
 	error_set(err, ABX_TRUST, "%s has the effect \"%s\", and was not confirmed", segment(req, "command"),
 	    js_as_string(js_get(descriptor, "effect")));

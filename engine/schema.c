@@ -5,7 +5,6 @@
 #include "engine/schema.h"
 
 #include <float.h>
-#include <json-c/json_util.h>
 #include <math.h>
 
 #include "engine/value.h"
@@ -117,7 +116,7 @@ is_of_type(json_object *value, const char *type)
 {
 	if (streq(type, "integer"))
 		return value_is_integer(value);
-	return streq(type, value_is_number(value) ? "number" : json_type_to_name(json_object_get_type(value)));
+	return streq(type, js_type_name(value));
 }
 
 static bool
@@ -153,9 +152,9 @@ static long double
 measure(struct run *run, json_object *value)
 {
 	if (!js_is(value, json_type_string))
-		return value_is_number(value) ? value_number(value) : (long double)js_count(value);
+		return js_is_number(value) ? js_as_number(value) : (long double)js_count(value);
 
-	struct js_bytes text = value_bytes(value);
+	struct js_bytes text = js_as_bytes(value);
 	size_t characters = 0;
 	run->effort -= (int64_t)(text.len / BYTES_PER_EFFORT);
 	for (size_t i = 0; i < text.len; i++)
@@ -166,7 +165,7 @@ measure(struct run *run, json_object *value)
 static bool
 holds_bound(const struct step *step)
 {
-	long double size = measure(step->run, step->value), bound = value_number(step->argument);
+	long double size = measure(step->run, step->value), bound = js_as_number(step->argument);
 	int side = size < bound ? BELOW : size > bound ? ABOVE : EQUAL;
 
 	return (step->keyword->allowed & side) != 0 || refuse_with_argument(step);
@@ -175,7 +174,7 @@ holds_bound(const struct step *step)
 static bool
 holds_multiple(const struct step *step)
 {
-	long double number = value_number(step->value), unit = value_number(step->argument);
+	long double number = js_as_number(step->value), unit = js_as_number(step->argument);
 	/* Neither 19.99 nor 0.01 is exact in binary. */
 	long double slack = value_is_integer(step->argument) ? 0 : fabsl(number) * DBL_EPSILON;
 
@@ -215,7 +214,7 @@ holds_additional_items(const struct step *step)
 static bool
 holds_unique(const struct step *step)
 {
-	return !json_object_get_boolean(step->argument) || !value_has_duplicates(step->value, &step->run->effort) ||
+	return !js_is_bool(step->argument, true) || !value_has_duplicates(step->value, &step->run->effort) ||
 	    refuse(step);
 }
 
@@ -243,7 +242,7 @@ static bool
 holds_additional_properties(const struct step *step)
 {
 	json_object *named = js_get(step->schema, "properties");
-	bool closed = js_is(step->argument, json_type_boolean) && !json_object_get_boolean(step->argument);
+	bool closed = js_is_bool(step->argument, false);
 
 	js_foreach_member (member, step->value) {
 		if (has_key(step->run, named, member.key))
@@ -381,12 +380,12 @@ compare_keyword(const void *name, const void *keyword)
 static bool
 fits(struct run *run, json_object *schema, json_object *value)
 {
-	json_type type = value_is_number(value) ? json_type_double : json_object_get_type(value);
+	json_type type = js_is_number(value) ? json_type_double : js_type(value);
 
 	if ((run->effort -= STEP_EFFORT / 2) < 0)
 		return false;
 	if (js_is(schema, json_type_boolean))
-		return json_object_get_boolean(schema) || complain(run, "is not allowed", NULL);
+		return js_is_bool(schema, true) || complain(run, "is not allowed", NULL);
 	js_foreach_member (member, schema) {
 		const struct keyword *keyword =
 		    bsearch(member.key, keywords, countof(keywords), sizeof(*keywords), compare_keyword);

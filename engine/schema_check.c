@@ -38,20 +38,20 @@ is_filled_list(json_object *argument)
 static bool
 is_positive(json_object *argument)
 {
-	return value_is_number(argument) && value_number(argument) > 0;
+	return js_is_number(argument) && js_as_number(argument) > 0;
 }
 
 static bool
 is_count(json_object *argument)
 {
-	return value_is_integer(argument) && value_number(argument) >= 0;
+	return value_is_integer(argument) && js_as_number(argument) >= 0;
 }
 
 static bool
 is_names(json_object *argument)
 {
 	js_foreach (item, argument)
-		if (!is_text(item) || strlen(js_as_string(item)) != value_bytes(item).len)
+		if (!is_text(item) || strlen(js_as_string(item)) != js_as_bytes(item).len)
 			return false;
 	return js_is(argument, json_type_array);
 }
@@ -89,7 +89,7 @@ static const struct family {
 	{ " type ", is_types, "one or more of null, boolean, integer, number, string, array and object", NONE },
 	{ " const default examples ", is_anything, "", NONE },
 	{ " enum ", is_filled_list, "an array that is not empty", NONE },
-	{ " minimum maximum exclusiveMinimum exclusiveMaximum ", value_is_number, "a number", NONE },
+	{ " minimum maximum exclusiveMinimum exclusiveMaximum ", js_is_number, "a number", NONE },
 	{ " multipleOf ", is_positive, "a number above 0", NONE },
 	{ " minLength maxLength minItems maxItems minProperties maxProperties ", is_count, "an integer from 0", NONE },
 	{ " uniqueItems readOnly writeOnly deprecated ", is_flag, "true or false", NONE },

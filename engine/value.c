@@ -7,32 +7,10 @@
 #define SORT_EFFORT 40 /* per item */
 
 bool
-value_is_number(json_object *value)
-{
-	return js_is(value, json_type_int) || js_is(value, json_type_double);
-}
-
-long double
-value_number(json_object *value)
-{
-	if (js_is(value, json_type_double))
-		return json_object_get_double(value);
-
-	int64_t whole = json_object_get_int64(value);
-	return whole < 0 ? (long double)whole : (long double)json_object_get_uint64(value);
-}
-
-bool
 value_is_integer(json_object *value)
 {
 	return js_is(value, json_type_int) ||
-	    (js_is(value, json_type_double) && trunc(json_object_get_double(value)) == json_object_get_double(value));
-}
-
-struct js_bytes
-value_bytes(json_object *string)
-{
-	return (struct js_bytes){ json_object_get_string(string), json_object_get_string_len(string) };
+	    (js_is_number(value) && truncl(js_as_number(value)) == js_as_number(value));
 }
 
 static bool
@@ -69,18 +47,18 @@ value_equal(json_object *a, json_object *b, int64_t *effort)
 {
 	if ((*effort -= 6) < 0)
 		return false;
-	switch (json_object_get_type(a)) {
+	switch (js_type(a)) {
 	case json_type_int:
 	case json_type_double:
-		return value_is_number(b) && value_number(a) == value_number(b);
+		return js_is_number(b) && js_as_number(a) == js_as_number(b);
 	case json_type_string:
-		return js_is(b, json_type_string) && same_bytes(value_bytes(a), value_bytes(b), effort);
+		return js_is(b, json_type_string) && same_bytes(js_as_bytes(a), js_as_bytes(b), effort);
 	case json_type_array:
 		return js_is(b, json_type_array) && js_count(a) == js_count(b) && same_items(a, b, effort);
 	case json_type_object:
 		return js_is(b, json_type_object) && js_count(a) == js_count(b) && same_members(a, b, effort);
 	default:
-		return json_object_equal(a, b);
+		return js_type(a) == js_type(b) && js_is_bool(a, true) == js_is_bool(b, true);
 	}
 }
 
@@ -92,13 +70,13 @@ mix(uint64_t hash, uint64_t more)
 }
 
 static uint64_t
-hash_bytes(const void *bytes, size_t len, int64_t *effort)
+hash_bytes(const char *bytes, size_t len, int64_t *effort)
 {
 	uint64_t hash = len;
 
 	*effort -= (int64_t)(len / 2);
 	for (size_t i = 0; i < len; i++)
-		hash = mix(hash, ((const unsigned char *)bytes)[i]);
+		hash = mix(hash, (unsigned char)bytes[i]);
 	return hash;
 }
 
@@ -106,20 +84,23 @@ hash_bytes(const void *bytes, size_t len, int64_t *effort)
 static uint64_t
 hash_value(json_object *value, int64_t *effort)
 {
-	uint64_t hash = json_object_get_type(value);
+	uint64_t hash = js_type(value);
 
 	*effort -= LOOKUP_EFFORT;
-	if (value_is_number(value)) {
-		long double number = value_number(value);
-		double parts[] = { (double)number + 0.0,
-			(double)(number - (double)number) }; /* + 0.0 turns -0 into 0 */
+	if (js_is_number(value)) {
+		long double number = js_as_number(value);
+		union {
+			double real;
+			uint64_t bits;
+		} nearest = { (double)number + 0.0 }; /* + 0.0 turns -0 into 0 */
 
-		return hash_bytes(parts, sizeof(parts), effort);
+		/* Integers above 2^53 share their nearest double. */
+		return mix(mix(0, nearest.bits), (uint64_t)(int64_t)(number - nearest.real));
 	}
 	if (js_is(value, json_type_string))
-		return hash_bytes(value_bytes(value).data, value_bytes(value).len, effort);
+		return hash_bytes(js_as_bytes(value).data, js_as_bytes(value).len, effort);
 	if (js_is(value, json_type_boolean))
-		return mix(hash, json_object_get_boolean(value));
+		return mix(hash, js_is_bool(value, true));
 	if (js_is(value, json_type_array))
 		js_foreach (item, value)
 			hash = mix(hash + 1, hash_value(item, effort));
@@ -164,9 +145,9 @@ value_has_duplicates(json_object *array, int64_t *effort)
 static bool
 is_faithful(json_object *number)
 {
-	if (js_is(number, json_type_double))
-		return isfinite(json_object_get_double(number));
-	return json_object_get_int64(number) != INT64_MIN && json_object_get_uint64(number) != UINT64_MAX;
+	long double exact = js_as_number(number);
+
+	return js_is(number, json_type_double) ? isfinite(exact) : exact != INT64_MIN && exact != UINT64_MAX;
 }
 
 static int
@@ -174,7 +155,7 @@ check_parts(json_object *value, const char *name, int depth, int depth_max, stru
 {
 	if (depth > depth_max)
 		return error_set(err, ABX_BAD_VALUE, "%s is more than %d levels deep", name, depth_max);
-	if (value_is_number(value) && !is_faithful(value))
+	if (js_is_number(value) && !is_faithful(value))
 		return error_set(
 		    err, ABX_BAD_VALUE, "%s holds a number that is not finite or needs over 64 bits", name);
 	if (js_is(value, json_type_array))

@@ -3,10 +3,7 @@
 
 #include "epp/js.h"
 
-bool value_is_number(json_object *value);
 bool value_is_integer(json_object *value);
-long double value_number(json_object *value); /* exact, for integers too */
-struct js_bytes value_bytes(json_object *string);
 
 /* These take the work that they do from *effort, in units of a few nanoseconds, and stop early once it is negative. */
 bool value_equal(json_object *a, json_object *b, int64_t *effort);

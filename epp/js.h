@@ -53,6 +53,7 @@ json_object *js_array(void);
 json_object *js_strings(const char *const *list);
 void js_append(json_object *array, json_object *consumed);
 void js_remove(json_object *object, const char *key);
+void js_sort(json_object *array, int (*compare)(const void *, const void *)); /* as qsort, of json_object * */
 
 /* A shallow copy of an object; NULL gives {}. */
 json_object *js_copy(json_object *object);
@@ -69,6 +70,11 @@ bool js_is(json_object *value, json_type type);
 size_t js_count(json_object *array_or_object);
 json_object *js_at(json_object *array, size_t index);
 bool js_contains(json_object *array, const char *text);
+json_type js_type(json_object *value);
+const char *js_type_name(json_object *value); /* as JSON calls it: an integer is a number */
+bool js_is_number(json_object *value);
+bool js_is_bool(json_object *value, bool which);
+long double js_as_number(json_object *value); /* exact, for integers too */
 
 /* A string as it is, and any other value as its JSON text. */
 const char *js_as_text(json_object *value);
@@ -97,6 +103,8 @@ struct js_bytes {
 	const char *data;
 	size_t len;
 };
+
+struct js_bytes js_as_bytes(json_object *value);
 
 enum js_kind { JS_KIND_STRING, JS_KIND_BYTES, JS_KIND_INT, JS_KIND_NUMBER, JS_KIND_BOOL, JS_KIND_TREE };
 
