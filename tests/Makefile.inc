@@ -37,7 +37,7 @@ endif
 check-e2e: all-am
 	$(AM_V_at)ABX_BUILD='$(abs_builddir)' $(PYTHON) -B -m pytest -q '$(abs_srcdir)/tests/e2e' $(PYTEST_FLAGS)
 
-EXTRA_DIST += tests/e2e tests/fixtures doc/openapi.yaml doc/python.md
+EXTRA_DIST += tests/e2e tests/fixtures
 
 dist-hook:
 	find '$(distdir)/tests' -name __pycache__ -prune -exec rm -rf {} +
