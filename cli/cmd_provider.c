@@ -38,12 +38,14 @@ grouped_features(json_object *features)
 }
 
 static int
-handle_list(struct invocation *, struct abx_error *)
+handle_list(struct invocation *, struct abx_error *err)
 {
 	auto_json json_object *providers = catalog_describe();
 	auto_json json_object *rows = js_array();
-	auto_free char *chosen = connection_default_provider();
+	auto_free char *chosen = connection_default_provider(err);
 
+	if (chosen == NULL)
+		return -1;
 	js_foreach (provider, providers) {
 		const char *id = js_as_string(js_get(provider, "id")), *fault = js_as_string(js_get(provider, "error"));
 
@@ -154,6 +156,6 @@ static const struct command provider_install = {
 const struct command cmd_provider = {
 	.name = "provider",
 	.summary = "Manage providers and the engine",
-	.subcommands =
-	    SUBCOMMANDS(&provider_list, &provider_install, &cmd_management, &cmd_management_run, &cmd_engine),
+	.subcommands = SUBCOMMANDS(
+	    &provider_list, &provider_install, &cmd_management, &cmd_management_run, &cmd_provider_config, &cmd_engine),
 };

@@ -9,7 +9,7 @@
 #define OPERAND_KEY 1
 
 const struct flag global_flags[] = {
-	FLAG("provider", 0, FLAG_TEXT, "ID", "The provider (default: $ABX_PROVIDER, or local)"),
+	FLAG("provider", 0, FLAG_TEXT, "ID", "The provider (default: `abx config get provider`)"),
 	FLAG("opt", 'o', FLAG_PAIRS, "KEY=VALUE", "An option of the provider"),
 	FLAG("json", 'j', .help = "Print results and errors as JSON"),
 	FLAG("quiet", 'q', .help = "Print no confirmations and no progress"),

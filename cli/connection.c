@@ -1,154 +1,22 @@
 #include "cli/connection.h"
 
-#include <ctype.h>
-
+#include "cli/layers.h"
 #include "epp/base64.h"
 #include "epp/text.h"
 
-#define BLANKS " \t\r\n"
-
-/* One setting, by the names that it has in a layer, best first. */
-struct setting {
-	struct strv variables;
-	const char *origin; /* where the value was found */
-};
-
-static void
-setting_release(struct setting *setting)
-{
-	strv_release(&setting->variables);
-}
-
-#define auto_setting __attribute__((cleanup(setting_release)))
-
-/* ABX_<PROVIDER>_<KEY>, or ABX_<KEY> without a provider. */
-static char *
-variable_name(const char *provider, const char *key)
-{
-	char *name = provider != NULL ? xformat("ABX_%s_%s", provider, key) : xformat("ABX_%s", key);
-
-	for (char *c = name; *c != '\0'; c++)
-		*c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
-	return name;
-}
-
-static char *
-from_environment(struct setting *setting)
-{
-	for (size_t i = 0; i < setting->variables.count; i++) {
-		const char *text = getenv(setting->variables.items[i]);
-
-		if (text == NULL || *(text += strspn(text, BLANKS)) == '\0')
-			continue;
-
-		size_t len = strlen(text);
-		while (strchr(BLANKS, text[len - 1]) != NULL)
-			len--;
-		setting->origin = setting->variables.items[i];
-		return xcheck(strndup(text, len));
-	}
-	return NULL;
-}
-
-/* The layers of configuration below the command line, highest first.  Each gives a trimmed value, or NULL. */
-static char *(*const layers[])(struct setting *) = { from_environment };
-
-static char *
-setting_find(struct setting *setting)
-{
-	char *text = NULL;
-
-	for (size_t i = 0; i < countof(layers) && text == NULL; i++)
-		text = layers[i](setting);
-	return text;
-}
-
 static int
-put_text(json_object *object, const char *key, const char *text, const char *origin, struct abx_error *err)
+resolve_settings(json_object *json, const struct plugin *plugin, json_object *options, struct abx_error *err)
 {
-	if (text != NULL && !utf8_valid(text, strlen(text)))
-		return error_set(err, ABX_CONFIG, "the value of %s is not UTF-8", origin);
-	js_set(object, JS_OPTIONAL(JS_STR(key, text)));
-	return 0;
-}
+	auto_profile struct profile profile = { 0 };
 
-static int
-resolve_field(json_object *values, const char *provider, const struct config_field *field, json_object *options,
-    struct abx_error *err)
-{
-	auto_setting struct setting setting = { .origin = "--opt" };
-	const char *given = js_as_string(js_get(options, field->key));
-
-	strv_push(&setting.variables, variable_name(provider, field->key));
-	js_foreach (alias, field->env)
-		strv_push(&setting.variables, xstrdup(js_as_string(alias)));
-	if (given != NULL && field->secret) {
-		error_set(err, ABX_CONFIG, "%s is a secret, and other users can read a command line", field->key);
-		return error_suggest(err, "Set the environment variable %s instead.", setting.variables.items[0]);
-	}
-
-	auto_free char *text = is_set(given) ? xstrdup(given) : setting_find(&setting);
-	if (text == NULL)
-		return 0;
-	if (put_text(values, field->key, text, setting.origin, err) < 0)
+	if (profile_resolve(&profile, plugin, options, err) < 0)
 		return -1;
-
-	json_object *typed = manifest_field_convert(field, js_get(values, field->key), err);
-	if (typed == NULL)
-		return error_recode(err, ABX_CONFIG, "%s", setting.origin);
-	js_set(values, JS_OWN(field->key, typed));
-	return 0;
-}
-
-static int
-resolve_fields(json_object *values, const struct manifest *manifest, json_object *options, struct abx_error *err)
-{
-	auto_buf struct buf keys = { 0 };
-
-	for (size_t i = 0; i < manifest->field_count; i++) {
-		if (resolve_field(values, manifest->id, &manifest->fields[i], options, err) < 0)
-			return -1;
-		buf_printf(&keys, "%s%s", i > 0 ? ", " : "", manifest->fields[i].key);
-	}
-	js_foreach_member (option, options) {
-		if (manifest_field(manifest, option.key) == NULL) {
-			error_set(err, ABX_CONFIG, "the provider %s has no option \"%s\"", manifest->id, option.key);
-			return error_suggest(err, "Its options: %s.", keys.len > 0 ? buf_text(&keys) : "none");
-		}
-	}
-	return 0;
-}
-
-/* A linked provider's manifest may have changed since it was agreed to. */
-static bool
-consented(const struct plugin *plugin, const char *table, const char *list, const char *name)
-{
-	json_object *consent = js_get(plugin->receipt, "consented");
-
-	return plugin->receipt == NULL ||
-	    js_contains(js_get(table != NULL ? js_get(consent, table) : consent, list), name);
-}
-
-static int
-resolve_inherited(json_object *json, const struct plugin *plugin, struct abx_error *err)
-{
-	static const struct {
-		const char *key, *member;
-	} core[] = { { "sandbox_api_key", "api_key" }, { "sandbox_base_url", "api_url" },
-		{ "sandbox_domain", "domain" } };
-
-	for (size_t i = 0; i < countof(core); i++) {
-		auto_setting struct setting setting = { 0 };
-
-		if (!js_contains(plugin->manifest->inherit, core[i].key) ||
-		    !consented(plugin, NULL, "inherit", core[i].key))
-			continue;
-		strv_push(&setting.variables, variable_name(plugin->manifest->id, core[i].key));
-		strv_push(&setting.variables, variable_name(NULL, core[i].key));
-
-		auto_free char *text = setting_find(&setting);
-		if (put_text(json, core[i].member, text, setting.origin, err) < 0)
-			return -1;
+	for (const struct setting *setting = profile.items; setting < profile.items + profile.count; setting++) {
+		if (setting->core != NULL)
+			js_set(json, JS_OPTIONAL(JS_REF(setting->core->member, setting->value)));
+		else
+			js_set(
+			    js_get(json, "provider_options"), JS_OPTIONAL(JS_REF(setting->field->key, setting->value)));
 	}
 	return 0;
 }
@@ -156,40 +24,43 @@ resolve_inherited(json_object *json, const struct plugin *plugin, struct abx_err
 static int
 resolve_passthrough(json_object *environment, const struct plugin *plugin, struct abx_error *err)
 {
-	js_foreach (item, plugin->manifest->env_passthrough) {
-		const char *name = js_as_string(item);
+	/* A linked provider's manifest may have changed since it was agreed to. */
+	json_object *agreed = js_get(js_get(js_get(plugin->receipt, "consented"), "security"), "env_passthrough");
 
-		if (consented(plugin, "security", "env_passthrough", name) &&
-		    put_text(environment, name, getenv(name), name, err) < 0)
-			return -1;
+	js_foreach (item, plugin->manifest->env_passthrough) {
+		const char *name = js_as_string(item), *text = getenv(name);
+
+		if (text == NULL || (plugin->receipt != NULL && !js_contains(agreed, name)))
+			continue;
+		if (!utf8_valid(text, strlen(text)))
+			return error_set(err, ABX_CONFIG, "the value of %s is not UTF-8", name);
+		js_set(environment, JS_STR(name, text));
 	}
 	return 0;
 }
 
 char *
-connection_default_provider(void)
+connection_default_provider(struct abx_error *err)
 {
 	auto_setting struct setting setting = { 0 };
 
-	strv_push(&setting.variables, variable_name(NULL, "provider"));
-
-	char *chosen = setting_find(&setting);
-	return chosen != NULL ? chosen : xstrdup(DEFAULT_PROVIDER);
+	if (setting_resolve_core(&setting, "provider", err) < 0)
+		return NULL;
+	return xstrdup(setting.value != NULL ? js_as_string(setting.value) : DEFAULT_PROVIDER);
 }
 
 int
 connection_open_provider(
     struct connection *connection, const char *provider, json_object *options, struct abx_error *err)
 {
-	json_object *values = js_object(), *environment = js_object();
+	json_object *environment = js_object();
 	auto_json json_object *json = js_object(
-	    JS_STR("provider", provider), JS_OWN("provider_options", values), JS_OWN("environment", environment));
+	    JS_STR("provider", provider), JS_OWN("provider_options", js_object()), JS_OWN("environment", environment));
 	struct buf header = { 0 };
 	size_t len;
 
 	if ((connection->plugin = catalog_get(provider, err)) == NULL ||
-	    resolve_fields(values, connection->plugin->manifest, options, err) < 0 ||
-	    resolve_inherited(json, connection->plugin, err) < 0 ||
+	    resolve_settings(json, connection->plugin, options, err) < 0 ||
 	    resolve_passthrough(environment, connection->plugin, err) < 0)
 		return -1;
 
@@ -228,8 +99,8 @@ connection_open(struct connection *connection, const struct invocation *inv, con
 	const char *id = colon != NULL ? colon + 1 : sandbox;
 	auto_free char *provider = colon != NULL ? xcheck(strndup(sandbox, colon - sandbox)) : xstrdup(flagged);
 
-	if (provider == NULL)
-		provider = connection_default_provider();
+	if (provider == NULL && (provider = connection_default_provider(err)) == NULL)
+		return -1;
 	if (sandbox != NULL && (!is_set(id) || (colon != NULL && !manifest_id_valid(provider)))) {
 		error_set(err, ABX_CONFIG, "\"%s\" is not a sandbox's id", sandbox);
 		return error_suggest(err, "Write PROVIDER:ID or ID, as `abx sandbox list` shows it.");

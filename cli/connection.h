@@ -15,7 +15,7 @@ struct connection {
 #define auto_connection __attribute__((cleanup(connection_release)))
 
 /* The provider that is used when the command line names none, newly allocated. */
-char *connection_default_provider(void);
+char *connection_default_provider(struct abx_error *err);
 
 /* sandbox is an id, a provider:id, or NULL.  The connection starts zeroed, and is released even on failure. */
 int connection_open(

@@ -149,8 +149,9 @@ resolve_field(json_object *clean, const struct config_field *field, struct setti
 	if (value == NULL && field->required) {
 		error_set(err, field->credential ? ABX_BAD_CREDENTIALS : ABX_CONFIG, "the option \"%s\" is required",
 		    field->key);
-		return error_suggest(
-		    err, "Set it in the connection's provider_options; the CLI reads ABX_<PROVIDER>_<OPTION>.");
+		return error_suggest(err,
+		    "Set it with `abx config set providers.ID.%s`, or in the connection's provider_options.",
+		    field->key);
 	}
 	js_set(settings->config, JS_OPTIONAL(JS_REF(field->key, value)));
 	if (given != NULL && field->secret)
