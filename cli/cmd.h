@@ -9,7 +9,7 @@ extern const struct command cmd_exec, cmd_attach, cmd_connect, cmd_logs, cmd_pro
 extern const struct command cmd_code, cmd_context;
 extern const struct command cmd_upload, cmd_download, cmd_files;
 extern const struct command cmd_provider, cmd_engine, cmd_management, cmd_management_run;
-extern const struct command cmd_config, cmd_provider_config;
+extern const struct command cmd_config, cmd_provider_config, cmd_doctor, cmd_provider_doctor;
 
 #define ID_OPERAND OPERANDS("ID", 1)
 #define YES_FLAG FLAG("yes", 'y', .help = "Do not ask first")

@@ -156,6 +156,6 @@ static const struct command provider_install = {
 const struct command cmd_provider = {
 	.name = "provider",
 	.summary = "Manage providers and the engine",
-	.subcommands = SUBCOMMANDS(
-	    &provider_list, &provider_install, &cmd_management, &cmd_management_run, &cmd_provider_config, &cmd_engine),
+	.subcommands = SUBCOMMANDS(&provider_list, &provider_install, &cmd_management, &cmd_management_run,
+	    &cmd_provider_config, &cmd_provider_doctor, &cmd_engine),
 };

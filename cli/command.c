@@ -14,6 +14,7 @@ const struct flag global_flags[] = {
 	FLAG("json", 'j', .help = "Print results and errors as JSON"),
 	FLAG("quiet", 'q', .help = "Print no confirmations and no progress"),
 	FLAG("verbose", 'v', .help = "Show each request to the engine on stderr"),
+	FLAG("trace", .help = "Show the messages to and from the provider on stderr"),
 	FLAG("log-level", 0, FLAG_TEXT, "LEVEL", "debug is the same as --verbose"),
 	FLAG("no-color", .help = "Accepted; abx prints no colours"),
 	FLAG("ci", .help = "The same as --json --quiet"),

@@ -5,6 +5,7 @@
 #include "cli/interrupt.h"
 #include "cli/launch.h"
 #include "cli/output.h"
+#include "cli/trace.h"
 
 #define BUFFER_SIZE (256 * KIB)
 #define POLL_MS 1000
@@ -179,6 +180,7 @@ exchange_new(
 {
 	struct exchange *exchange = xalloc(sizeof(*exchange));
 	auto_free char *url = make_url(connection, request, engine->port);
+	const char *traced = request->unseen ? NULL : trace_header(engine);
 	CURL *easy = exchange->easy = xcheck(curl_easy_init());
 
 	exchange->grace_ms = request->grace_ms;
@@ -188,6 +190,8 @@ exchange_new(
 	add_header(exchange, "Expect:", "");
 	if (connection != NULL)
 		add_header(exchange, connection->header, "");
+	if (traced != NULL)
+		add_header(exchange, traced, "");
 	if (request->last_event_id != NULL)
 		add_header(exchange, "Last-Event-ID: ", request->last_event_id);
 	set_body(exchange, request);
@@ -203,7 +207,7 @@ exchange_new(
 	curl_easy_setopt(easy, CURLOPT_WRITEDATA, exchange);
 	exchange->multi = xcheck(curl_multi_init());
 	curl_multi_add_handle(exchange->multi, easy);
-	if (output.verbose)
+	if (output.verbose && !request->unseen)
 		output_notice("%s %s", request->method, url);
 	return exchange;
 }

@@ -21,6 +21,7 @@ struct http_request {
 	const char *last_event_id;
 	json_object **ret_error;            /* if set, gets the error object of a refusal */
 	int grace_ms;                       /* how long to wait for the answer in spite of an interrupt */
+	bool unseen;                        /* by --verbose and --trace */
 	const struct engine_record *engine; /* by default, one is found or started */
 };
 

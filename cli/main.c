@@ -5,6 +5,7 @@
 #include "cli/cmd.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
+#include "cli/trace.h"
 #include "engine/home.h"
 
 #define EXIT_USAGE 2
@@ -23,8 +24,8 @@ static const struct command cmd_abx = {
 	.summary = "Run commands in sandboxes",
 	.details = "Try: abx run -- python3 -c 'print(6*7)'\n"
 		   "`abx create` and the commands below it are short for `abx sandbox create` and so on.",
-	.subcommands = SUBCOMMANDS(&cmd_run, &cmd_sandbox, &cmd_provider, &cmd_config, &cmd_create, &cmd_list,
-	    &cmd_info, &cmd_kill, &cmd_exec, &cmd_attach, &cmd_connect, &cmd_upload, &cmd_download),
+	.subcommands = SUBCOMMANDS(&cmd_run, &cmd_sandbox, &cmd_provider, &cmd_config, &cmd_doctor, &cmd_create,
+	    &cmd_list, &cmd_info, &cmd_kill, &cmd_exec, &cmd_attach, &cmd_connect, &cmd_upload, &cmd_download),
 };
 
 /* Otherwise the first socket would stand in for a closed stream.  Writing to these fails, as it should. */
@@ -63,7 +64,7 @@ dispatch(struct invocation *inv, struct abx_error *err)
 	/* The engine starts in another directory, where a relative home would be another home. */
 	auto_free char *home = home_path(".");
 	setenv("ABX_HOME", home, 1);
-	return inv->command->handler(inv, err);
+	return trace_begin(inv, err) < 0 ? -1 : inv->command->handler(inv, err);
 }
 
 int
@@ -83,6 +84,7 @@ main(int argc, char **argv)
 	};
 	if (status == 0)
 		status = dispatch(&inv, &err);
+	trace_end();
 	interrupt_finish();
 
 	if (status < 0) {

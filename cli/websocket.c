@@ -10,6 +10,7 @@
 #include "cli/http.h"
 #include "cli/interrupt.h"
 #include "cli/launch.h"
+#include "cli/trace.h"
 #include "epp/base64.h"
 
 #define RECEIVED_HIGH (256 * KIB)
@@ -101,6 +102,7 @@ shake_hands(int fd, const struct engine_record *engine, const struct connection 
 {
 	auto_free char *sandbox = http_escape(connection->reference);
 	auto_buf struct buf request = { 0 };
+	const char *traced = trace_header(engine);
 	char nonce[16];
 
 	arc4random_buf(nonce, sizeof(nonce));
@@ -109,6 +111,8 @@ shake_hands(int fd, const struct engine_record *engine, const struct connection 
 	    "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: ",
 	    sandbox, route, engine->token, connection->header);
 	base64_add(&request, nonce, sizeof(nonce));
+	if (traced != NULL)
+		buf_printf(&request, "\r\n%s", traced);
 	buf_add_text(&request, "\r\n\r\n");
 	if (fd < 0 || write_all(fd, request.data, request.len) < 0)
 		return error_errno(err, ABX_CONNECTION, "cannot reach the engine");

@@ -79,6 +79,53 @@ paths:
                   initialized: {const: true}
                   version: {type: string, description: The provider's}
         default: *error
+  /providers/{provider}/doctor:
+    parameters: [*connection, *provider]
+    post:
+      operationId: checkProvider
+      summary: Run the provider's own checks in a fresh process
+      requestBody: *onlyConnection
+      responses:
+        "200":
+          description: Empty without the extension doctor
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [checks]
+                properties:
+                  checks:
+                    type: array
+                    items:
+                      type: object
+                      additionalProperties: false
+                      required: [check, status, detail, fix]
+                      properties:
+                        check: {type: string}
+                        status: {enum: [ok, info, warn, fail]}
+                        detail: {type: string}
+                        fix: {type: [string, "null"]}
+        default: *error
+  /traces/{trace}/read:
+    post:
+      operationId: readTrace
+      summary: Take the EPP messages caused by requests that had this name in X-Abx-Trace
+      parameters:
+        - {name: trace, in: path, required: true, schema: {type: string, minLength: 1}}
+      responses:
+        "200":
+          description: Those since the last read, redacted and cut
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [lines, dropped]
+                properties:
+                  lines: {type: array, items: {type: string}}
+                  dropped: {type: integer}
+        default: *error
   /providers/{provider}/commands:
     parameters: [*connection, *provider]
     get:

@@ -3,6 +3,7 @@ noinst_LIBRARIES += engine/libhome.a
 engine_libhome_a_SOURCES = \
 	engine/argv.c engine/argv.h \
 	engine/catalog.c engine/catalog.h \
+	engine/connection.c engine/connection.h \
 	engine/descriptor.c engine/descriptor.h \
 	engine/digest.c engine/digest.h \
 	engine/discovery.c engine/discovery.h \
@@ -20,7 +21,6 @@ pkglibexec_PROGRAMS += libexec/abx/abx-engine
 libexec_abx_abx_engine_SOURCES = \
 	engine/account.c engine/account.h \
 	engine/child.c engine/child.h \
-	engine/connection.c engine/connection.h \
 	engine/create.c engine/create.h \
 	engine/events.c engine/events.h \
 	engine/fifo.c engine/fifo.h \
@@ -48,6 +48,7 @@ libexec_abx_abx_engine_SOURCES = \
 	engine/rpc.c engine/rpc.h \
 	engine/session.c engine/session.h \
 	engine/terminal.c engine/terminal.h \
+	engine/trace.c engine/trace.h \
 	engine/transfer.c engine/transfer.h \
 	engine/websocket.c engine/websocket.h
 libexec_abx_abx_engine_LDADD = $(home_libs) $(EVENT_LIBS) $(MHD_LIBS) $(PIPELINE_LIBS) $(WSLAY_LIBS)

@@ -1,5 +1,7 @@
 #include "engine/account.h"
 
+#include "engine/trace.h"
+
 static RB_HEAD(account_tree, account) accounts;
 
 static struct {
@@ -98,6 +100,7 @@ account_recall(const char *header, uint64_t batch)
 struct account *
 account_ref(struct account *account)
 {
+	trace_admit(account->launch.settings.secrets);
 	account->references++;
 	account->used_ms = monotonic_ms();
 	return account;

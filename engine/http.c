@@ -25,6 +25,7 @@ struct http {
 	struct connection *connection;
 	const char *method, *path;
 	void *owner;
+	uint64_t cause;
 
 	const struct http_reader *reader;
 	bool past_headers, body_ended;
@@ -142,6 +143,7 @@ on_completed(void *, struct MHD_Connection *, void **slot, enum MHD_RequestTermi
 
 	if (http == NULL)
 		return;
+	LOOP_CAUSE(http->cause);
 	server->end(http->owner);
 	if (http->upgrade == NULL)
 		set_idle_limit(http, IDLE_CONNECTION_S);
@@ -198,6 +200,7 @@ on_progress(void *, struct MHD_Connection *handle, const char *path, const char 
 {
 	struct http *http = *slot;
 
+	LOOP_CAUSE(http != NULL ? http->cause : 0);
 	if (http == NULL) {
 		*slot = http = xalloc(sizeof(*http));
 		http->connection = MHD_get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
@@ -205,6 +208,7 @@ on_progress(void *, struct MHD_Connection *handle, const char *path, const char 
 		http->path = path;
 		exchanges++;
 		server->begin(http);
+		http->cause = loop_cause;
 	}
 	if (!http->past_headers)
 		return after_headers(http);
@@ -440,6 +444,7 @@ give_output(void *arg, uint64_t position, char *block, size_t capacity)
 	}
 	if (http->congested && http_backlog(http) < BACKLOG_HIGH / 2) {
 		http->congested = false;
+		LOOP_CAUSE(http->cause);
 		http->drained(http->owner);
 	}
 	return (ssize_t)len;
@@ -492,6 +497,7 @@ on_upgraded(void *arg, struct MHD_Connection *, void *, const char *early, size_
 {
 	struct http *http = arg;
 
+	LOOP_CAUSE(http->cause);
 	http->upgrade_handle = handle;
 	http->connection->upgraded = http;
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));

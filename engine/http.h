@@ -7,7 +7,7 @@
 struct http;
 
 struct http_server {
-	/* The headers are in.  Now or later, the owner reads the body or replies. */
+	/* The headers are in.  Now or later, the owner reads the body or replies.  It may set the loop_cause. */
 	void (*begin)(struct http *http);
 	/* The reply was sent or the client has gone, and the exchange is no more.  Never called from an http_ function.
 	 */

@@ -3,6 +3,7 @@
 #include <err.h>
 
 static struct event_base *base;
+uint64_t loop_cause;
 
 void
 loop_init(void)
@@ -28,6 +29,7 @@ fire(evutil_socket_t, short, void *arg)
 {
 	struct watch *watch = arg;
 
+	LOOP_CAUSE(watch->cause);
 	watch->fn(watch->arg);
 }
 
@@ -36,6 +38,7 @@ watch_init(struct watch *watch, int fd, short what, watch_fn *fn, void *arg)
 {
 	watch->fn = fn;
 	watch->arg = arg;
+	watch->cause = loop_cause;
 	event_assign(&watch->event, base, fd, (short)(what != 0 ? what | EV_PERSIST : 0), fire, watch);
 }
 
@@ -70,18 +73,20 @@ timer_init(struct watch *timer, watch_fn *fn, void *arg)
 void
 timer_start(struct watch *timer, int64_t ms)
 {
+	timer->cause = loop_cause;
 	event_add(&timer->event, &(struct timeval){ .tv_sec = ms / 1000, .tv_usec = ms % 1000 * 1000 });
 }
 
 void
 op_begin(struct op *op, op_done_fn *done, void *arg, void (*detach)(struct op *), void *finisher)
 {
-	*op = (struct op){ .done = done, .arg = arg, .detach = detach, .finisher = finisher };
+	*op = (struct op){ .done = done, .arg = arg, .detach = detach, .finisher = finisher, .cause = loop_cause };
 }
 
 void
 op_finish(struct op *op, json_object *result, const struct abx_error *err)
 {
+	LOOP_CAUSE(op->cause);
 	op->detach = NULL;
 	op->finisher = NULL;
 	op->done(result, err, op->arg);

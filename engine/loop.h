@@ -11,6 +11,22 @@ void loop_init(void);
 void loop_run(void);
 void loop_break(void);
 
+/*
+ * The trace for which the code runs now, or 0.  A watch, a timer and an op each run their function under the cause
+ * that set them up.  LOOP_CAUSE holds until the end of its block.
+ */
+extern uint64_t loop_cause;
+
+#define LOOP_CAUSE(cause) \
+	__attribute__((cleanup(loop_restore_cause), unused)) uint64_t outer_cause_ = loop_cause; \
+	loop_cause = (cause)
+
+static inline void
+loop_restore_cause(const uint64_t *outer)
+{
+	loop_cause = *outer;
+}
+
 typedef void watch_fn(void *arg);
 
 /* A descriptor, a signal or a timer.  It is embedded in its owner, who stops it before going away. */
@@ -18,6 +34,7 @@ struct watch {
 	struct event event;
 	watch_fn *fn;
 	void *arg;
+	uint64_t cause;
 };
 
 /* what is EV_READ, EV_WRITE or EV_SIGNAL.  A watch starts off, and repeats while it is on. */
@@ -44,6 +61,7 @@ struct op {
 	void *arg;
 	void (*detach)(struct op *op); /* set while pending, by whoever will finish it */
 	void *finisher;
+	uint64_t cause;
 	TAILQ_ENTRY(op) entry;
 };
 

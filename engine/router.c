@@ -2,6 +2,8 @@
 
 #include <nettle/memops.h>
 
+#include "engine/trace.h"
+
 #define API_PREFIX "/v1"
 #define JSON_BODY_MAX (16 * MIB)
 
@@ -220,7 +222,8 @@ begin(struct http *http)
 	req->http = http;
 	req->flow.arg = req;
 	http_own(http, req);
-	if (check_guards(http, &err) < 0 || check_connection_header(req, &err) < 0 || find_route(req, &err) < 0 ||
+	if (check_guards(http, &err) < 0 || trace_open(http_header(http, "X-Abx-Trace"), &loop_cause, &err) < 0 ||
+	    check_connection_header(req, &err) < 0 || find_route(req, &err) < 0 ||
 	    (!req->route->raw_body && check_body_size(http_body_length(http), &err) < 0))
 		request_fail(req, &err);
 	else if (req->route->raw_body)

@@ -1,6 +1,7 @@
 /* The engine itself, and the providers that it has. */
 #include "engine/discovery.h"
 #include "engine/router.h"
+#include "engine/trace.h"
 
 static int64_t started_ms;
 
@@ -42,9 +43,17 @@ handle_providers(struct request *req, struct abx_error *)
 	return 0;
 }
 
+static int
+handle_read_trace(struct request *req, struct abx_error *)
+{
+	request_reply(req, 200, trace_read(js_as_text(js_get(req->path, "trace"))));
+	return 0;
+}
+
 const struct route engine_routes[] = {
 	{ "GET", "/health", ROUTE_ENGINE, .handle = handle_health },
 	{ "POST", "/shutdown", ROUTE_ENGINE, .handle = handle_shutdown },
 	{ "GET", "/providers", ROUTE_ENGINE, .handle = handle_providers },
+	{ "POST", "/traces/:trace/read", ROUTE_ENGINE, .handle = handle_read_trace },
 	{ 0 },
 };

@@ -1,4 +1,4 @@
-/* A provider's management commands, and the check that it starts.  None of these touches a session. */
+/* A provider's management commands, and the checks of its health.  None of these touches a session. */
 #include "engine/descriptor.h"
 #include "engine/redact.h"
 #include "engine/router.h"
@@ -169,11 +169,67 @@ handle_initialize(struct request *req, struct abx_error *err)
 	return plugin == NULL ? -1 : start_own_child(req, reply_initialized, err);
 }
 
+static json_object *
+convert_checks(json_object *result, struct abx_error *err)
+{
+	auto_json json_object *rows = js_array();
+	json_object *checks;
+
+	if (js_read(result, err, JS_FIELD("checks", &checks, .required = true, .shape = JS_ARRAY)) < 0)
+		return NULL;
+	js_foreach (row, checks) {
+		const char *check, *status, *detail = "", *fix = NULL;
+
+		if (js_read(row, err, JS_FIELD("check", &check, .required = true),
+			JS_FIELD(
+			    "status", &status, .required = true, .choices = JS_CHOICES("ok", "info", "warn", "fail")),
+			JS_FIELD("detail", &detail)) < 0 ||
+		    js_read(row, err, JS_FIELD("fix", &fix, .required = streq(status, "fail"))) < 0)
+			return NULL;
+		js_append(rows,
+		    js_object(JS_STR("check", check), JS_STR("status", status), JS_STR("detail", detail),
+			JS_STR("fix", fix)));
+	}
+	return js_object(JS_REF("checks", rows));
+}
+
+static void
+reply_checks(json_object *result, const struct abx_error *err, void *arg)
+{
+	struct request *req = arg;
+	auto_json json_object *redacted =
+	    err == NULL ? redact_json(req->account->launch.settings.secrets, result) : NULL;
+
+	request_reply_converted(req, redacted, err, convert_checks);
+}
+
+static void
+ask_for_checks(json_object *, const struct abx_error *err, void *arg)
+{
+	struct request *req = arg;
+
+	if (err != NULL)
+		request_fail(req, err);
+	else if (req->child->capabilities & EPP_DOCTOR)
+		request_call(req, "provider.doctor", js_object(), reply_checks);
+	else
+		request_reply(req, 200, js_object(JS_OWN("checks", js_array())));
+}
+
+static int
+handle_doctor(struct request *req, struct abx_error *err)
+{
+	auto_plugin struct plugin *plugin = find_provider(req, err);
+
+	return plugin == NULL ? -1 : start_own_child(req, ask_for_checks, err);
+}
+
 /* The router's own way to an account would ask for credentials before these checks. */
 const struct route provider_routes[] = {
 	{ "GET", "/providers/:provider/commands", ROUTE_ENGINE, .handle = handle_list },
 	{ "GET", "/providers/:provider/commands/:command", ROUTE_ENGINE, .handle = handle_describe },
 	{ "POST", "/providers/:provider/commands/:command", ROUTE_ENGINE, .handle = handle_invoke },
 	{ "POST", "/providers/:provider/initialize", ROUTE_ENGINE, .handle = handle_initialize },
+	{ "POST", "/providers/:provider/doctor", ROUTE_ENGINE, .handle = handle_doctor },
 	{ 0 },
 };

@@ -12,6 +12,7 @@
 #include "engine/process.h"
 #include "engine/rbtree.h"
 #include "engine/redact.h"
+#include "engine/trace.h"
 #include "epp/text.h"
 
 #define READ_SIZE (64 * KIB)
@@ -28,6 +29,7 @@
 struct call {
 	RB_ENTRY(call) entry;
 	int64_t id, timeout_ms;
+	uint64_t cause;
 	const char *method;
 	struct rpc_peer *peer;
 	struct op *op; /* NULL once cancelled; the deadline still tells whether the peer is alive */
@@ -48,6 +50,7 @@ struct rpc_peer {
 	struct watch writable, readable, rest;
 
 	int64_t last_id;
+	uint64_t last_cause;
 	RB_HEAD(call_tree, call) calls;
 	LIST_HEAD(, rpc_listener) listeners;
 	size_t paused_listeners, noise_lines;
@@ -180,6 +183,13 @@ on_writable(void *arg)
 static void
 queue_message(struct rpc_peer *peer, int64_t id, const char *method, json_object *params, size_t braces_left)
 {
+	if (loop_cause != 0) {
+		auto_json json_object *message = js_object(JS_OPTIONAL(JS_OWN("id", id > 0 ? js_int(id) : NULL)),
+		    JS_STR("method", method), JS_OWN("params", js_copy(params)));
+
+		trace_message(peer->secrets, peer->pid, '>', message);
+	}
+
 	size_t len = 2;
 	const char *text = params != NULL ? js_print(params, &len) : "{}";
 
@@ -200,6 +210,7 @@ notify_about(struct call *call, const char *method, json_object *params)
 {
 	auto_json json_object *with_id = js_copy(params);
 
+	LOOP_CAUSE(call->cause);
 	js_set(with_id, JS_INT("id", call->id));
 	queue_message(call->peer, 0, method, with_id, 0);
 }
@@ -244,7 +255,8 @@ begin_call(struct rpc_peer *peer, struct op *op, const char *method, int64_t tim
 {
 	struct call *call = xalloc(sizeof(*call));
 
-	*call = (struct call){ .id = ++peer->last_id, .method = method, .peer = peer, .op = op };
+	*call = (struct call){ .id = ++peer->last_id, .cause = loop_cause, .method = method, .peer = peer, .op = op };
+	peer->last_cause = loop_cause;
 	RB_INSERT(call_tree, &peer->calls, call);
 	op_begin(op, done, arg, abandon_call, call);
 	timer_init(&call->deadline, on_deadline, call);
@@ -325,6 +337,28 @@ redact_member(struct rpc_peer *peer, json_object *object, const char *key)
 		js_set(object, JS_STR(key, clean));
 }
 
+static struct rpc_listener *
+find_listener(struct rpc_peer *peer, const char *process_id)
+{
+	struct rpc_listener *listener;
+
+	LIST_FOREACH (listener, &peer->listeners, entry)
+		if (process_id != NULL && listener->process_id != NULL && streq(listener->process_id, process_id))
+			break;
+	return listener;
+}
+
+/* A message that is about no open call and no stream is put down to the latest call. */
+static uint64_t
+cause_of(struct rpc_peer *peer, json_object *message)
+{
+	json_object *params = js_get(message, "params");
+	const struct call *call = find_call(peer, id_of(js_has(message, "id") ? message : params));
+	const struct rpc_listener *listener = find_listener(peer, rpc_process_id(params));
+
+	return call != NULL ? call->cause : listener != NULL ? listener->cause : peer->last_cause;
+}
+
 /* These handle one message, and return false if it was of use to nobody. */
 
 static bool
@@ -371,16 +405,14 @@ static bool
 handle_stream_notice(struct rpc_peer *peer, json_object *message, size_t size)
 {
 	const char *process_id = rpc_process_id(js_get(message, "params"));
-	struct rpc_listener *listener, *next;
+	struct rpc_listener *listener = find_listener(peer, process_id), *next;
 	bool wanted = false;
 
 	if (process_id == NULL)
 		return false;
-	LIST_FOREACH (listener, &peer->listeners, entry) {
-		if (listener->process_id != NULL && streq(listener->process_id, process_id)) {
-			listener->heard(listener, message, size);
-			return true;
-		}
+	if (listener != NULL) {
+		listener->heard(listener, message, size);
+		return true;
 	}
 	LIST_FOREACH_SAFE (listener, &peer->listeners, entry, next) {
 		if (listener->process_id == NULL) {
@@ -407,6 +439,12 @@ handle_line(struct rpc_peer *peer, const char *line, size_t len)
 	}
 
 	auto_json json_object *message = js_parse(line, len, &err);
+	LOOP_CAUSE(trace_any() ? cause_of(peer, message) : 0);
+	if (loop_cause != 0) {
+		auto_json json_object *shown = message != NULL ? js_ref(message) : js_string_len(line, len);
+
+		trace_message(peer->secrets, peer->pid, '<', shown);
+	}
 	if (message == NULL) {
 		auto_free char *quoted = redact(peer->secrets, line, min_size(len, QUOTED_LINE_MAX));
 
@@ -533,6 +571,7 @@ void
 rpc_join(struct rpc_peer *peer, struct rpc_listener *listener)
 {
 	listener->peer = peer;
+	listener->cause = loop_cause;
 	LIST_INSERT_HEAD(&peer->listeners, listener, entry);
 }
 

@@ -52,6 +52,7 @@ struct rpc_listener {
 
 	struct rpc_peer *peer;
 	bool paused;
+	uint64_t cause;
 	LIST_ENTRY(rpc_listener) entry;
 };
 

@@ -39,6 +39,7 @@ static const struct {
 	{ "code.context.list", "code.context.list" },
 	{ "code.context.restart", "code.context.restart" },
 	{ "code.context.delete", "code.context.delete" },
+	{ "doctor", "provider.doctor" },
 };
 
 static const struct {

@@ -19,6 +19,7 @@ libexec/abx/providers/local/abx-provider.toml: plugins/local/abx-provider.toml
 
 libexec_abx_providers_local_abx_local_SOURCES = \
 	plugins/local/creator.c plugins/local/creator.h \
+	plugins/local/doctor.c plugins/local/doctor.h \
 	plugins/local/filter.c plugins/local/filter.h \
 	plugins/local/provider.c \
 	plugins/local/range.c plugins/local/range.h \

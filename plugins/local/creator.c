@@ -275,6 +275,14 @@ check_request(json_object *params, bool *ret_limited, struct abx_error *err)
 }
 
 int
+creator_try(struct epp_call *call, struct abx_error *err)
+{
+	int fd = order_sandbox(call->params, err);
+
+	return fd < 0 ? -1 : claim(fd, call, err);
+}
+
+int
 creator_create(struct epp_call *call, struct abx_error *err)
 {
 	bool limited = false;
@@ -284,10 +292,8 @@ creator_create(struct epp_call *call, struct abx_error *err)
 
 	/* Limits are part of how a sandbox is built.  A spare that has failed says nothing of how a new one will do. */
 	int fd = limited ? -1 : take_spare();
-	if (fd < 0 || claim(fd, call, err) < 0) {
-		if ((fd = order_sandbox(call->params, err)) < 0 || claim(fd, call, err) < 0)
-			return -1;
-	}
+	if ((fd < 0 || claim(fd, call, err) < 0) && creator_try(call, err) < 0)
+		return -1;
 	epp_answer(call);
 	if (!limited)
 		refill_spare();

@@ -9,3 +9,6 @@ int creator_configure(json_object *config, const char *data_dir, const struct st
 
 /* "sandbox.create" */
 epp_method_fn creator_create;
+
+/* The same for a call that is the provider's own: it is not checked or answered, and needs no spare. */
+epp_method_fn creator_try;

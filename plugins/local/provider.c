@@ -3,6 +3,7 @@
 
 #include "plugins/guest/relay.h"
 #include "plugins/local/creator.h"
+#include "plugins/local/doctor.h"
 
 #define LIST_PAGE_MAX (EPP_LINE_MAX / 2)
 #define SWEEP_PERIOD_S 3600
@@ -80,6 +81,12 @@ static int
 kill_sandbox(struct epp_call *call, struct abx_error *err)
 {
 	return call_keeper(call, err) < 0 && err->code != ABX_NO_SANDBOX ? -1 : 0;
+}
+
+static int
+examine_host(struct epp_call *call, struct abx_error *err)
+{
+	return doctor_run(call, kill_sandbox, err);
 }
 
 static int
@@ -174,6 +181,7 @@ main(void)
 		{ "ports.url", .run = call_keeper },
 		{ "sandbox.kill", .run = kill_sandbox },
 		{ "sandbox.list", .run = list_sandboxes },
+		{ "provider.doctor", .run = examine_host },
 		GUEST_METHODS(call_guest),
 		{ 0 },
 	};

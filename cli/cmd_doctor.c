@@ -1,0 +1,287 @@
+/* abx doctor and abx provider doctor. */
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "cli/cmd.h"
+#include "cli/http.h"
+#include "cli/interrupt.h"
+#include "cli/launch.h"
+#include "cli/layers.h"
+#include "cli/output.h"
+#include "cli/settings.h"
+#include "engine/connection.h"
+#include "engine/home.h"
+#include "epp/tree.h"
+
+struct report {
+	json_object *rows;
+	const char *group;
+	bool lenient; /* the group is of a provider that is not in use, so its failures are warnings */
+	bool failed, has_engine;
+};
+
+static void
+add_row(struct report *report, const char *check, const char *status, const char *detail, const char *fix)
+{
+	json_object *last = js_count(report->rows) > 0 ? js_at(report->rows, js_count(report->rows) - 1) : NULL;
+
+	if (report->lenient && streq(status, "fail"))
+		status = "warn";
+	report->failed |= streq(status, "fail");
+	if (!output.json && (!output.quiet || !streq(status, "ok"))) {
+		if (output.quiet || last == NULL || !streq(js_as_text(js_get(last, "group")), report->group))
+			output_line("%s", report->group);
+		output_line("  %-4s  %-15s  %s", status, check, detail);
+		if (fix != NULL)
+			output_line("%25sFix: %s", "", fix);
+		fflush(stdout);
+	}
+	js_append(report->rows,
+	    js_object(JS_STR("group", report->group), JS_STR("check", check), JS_STR("status", status),
+		JS_STR("detail", detail), JS_STR("fix", fix)));
+}
+
+/* A row for a step that returned status.  Returns whether it passed. */
+static bool
+add_outcome(struct report *report, const char *check, int status, const char *success, const struct abx_error *err)
+{
+	if (status < 0)
+		add_row(report, check, "fail", err->msg, error_suggestion(err));
+	else
+		add_row(report, check, "ok", success, NULL);
+	return status >= 0;
+}
+
+static void
+check_home(struct report *report)
+{
+	auto_free char *path = home_path("%s", "");
+	auto_fd int dir = open(path, O_PATH | O_CLOEXEC);
+	auto_draft struct draft draft = DRAFT_NONE;
+	struct abx_error err;
+	int status = dir < 0 || draft_open(&draft, dir, 0600) < 0 ? -1 : write_all(draft.fd, "\n", 1);
+
+	if (status < 0) {
+		error_errno(&err, ABX_CONFIG, "cannot write in %s", path);
+		error_suggest(&err, "Make it writable and leave room on its disk, or set ABX_HOME to another folder.");
+	}
+	add_outcome(report, "home", status, path, &err);
+}
+
+static void
+check_git(struct report *report)
+{
+	posix_spawn_file_actions_t actions;
+	int status = -1;
+	pid_t pid;
+
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+	if (posix_spawnp(&pid, "git", &actions, NULL, (char *[]){ "git", "--version", NULL }, environ) == 0)
+		waitpid(pid, &status, 0);
+	posix_spawn_file_actions_destroy(&actions);
+	if (status == 0)
+		add_row(report, "git", "ok", "it runs", NULL);
+	else
+		add_row(report, "git", "warn", "it does not run, so no provider can be installed from a repository",
+		    "Install it: sudo apt-get install git");
+}
+
+static void
+check_secrets_are_private(struct report *report)
+{
+	auto_free char *path = home_path(SETTINGS_SECRETS);
+	auto_free char *detail = xformat("the mode of %s lets other users at it", path);
+	auto_free char *fix = xformat("chmod 600 %s", path);
+	struct stat st;
+
+	if (stat(path, &st) == 0 && (st.st_mode & 077) != 0)
+		add_row(report, "secrets", "warn", detail, fix);
+}
+
+/* Returns the provider in use, or NULL if the settings cannot be read. */
+static char *
+check_settings(struct report *report, const char *named)
+{
+	struct abx_error err;
+	auto_free char *chosen = connection_default_provider(&err);
+	auto_free char *success = xformat("the default provider is %s", chosen != NULL ? chosen : "");
+
+	if (!add_outcome(report, "settings", chosen != NULL ? 0 : -1, success, &err))
+		return NULL;
+	check_secrets_are_private(report);
+	return named != NULL ? xstrdup(named) : take(&chosen);
+}
+
+static void
+check_engine(struct report *report)
+{
+	auto_json json_object *health = NULL;
+	struct engine_record engine = { 0 };
+	struct abx_error err;
+
+	if (launch_engine(&engine, &err) < 0 || http_call(NULL, &health, &err, "GET", "/health") < 0) {
+		add_outcome(report, "running", -1, NULL, &err);
+		return;
+	}
+
+	const char *version = js_as_text(js_get(health, "version"));
+	auto_free char *detail = xformat("version %s, pid %d, on " ENGINE_HOST ":%d", version, engine.pid, engine.port);
+	bool current = streq(version, PACKAGE_VERSION);
+	add_row(report, "running", current ? "ok" : "warn", detail,
+	    current ? NULL : "This abx is " PACKAGE_VERSION ". Run `abx provider engine stop`; sandboxes live on.");
+	report->has_engine = true;
+}
+
+/* As the engine will judge them: are the required ones there? */
+static int
+check_complete(const struct connection *connection, struct abx_error *err)
+{
+	auto_json json_object *sent = connection_decode(strchr(connection->header, ' ') + 1, err);
+	struct settings settings = { 0 };
+	int status = sent != NULL ? connection_resolve(sent, connection->plugin, &settings, err) : -1;
+
+	settings_release(&settings);
+	return status < 0 ? error_suggest(err, "Run `abx provider config %s init`.", connection->provider) : 0;
+}
+
+static void
+check_unread_keys(struct report *report, const struct plugin *plugin)
+{
+	auto_profile struct profile profile = { 0 };
+	struct abx_error err;
+	auto_json json_object *config = settings_read_config(&err);
+
+	profile_list(&profile, plugin);
+	js_foreach_member (member, js_get(js_get(config, "providers"), plugin->manifest->id)) {
+		const struct setting *setting = profile_find(&profile, member.key, &err);
+		auto_free char *key = xformat("providers.%s.%s", plugin->manifest->id, member.key);
+		auto_free char *detail = xformat(
+		    SETTINGS_CONFIG ": %s is %s, and is not read", key, setting != NULL ? "a secret" : "unknown");
+		auto_free char *fix = setting != NULL
+		    ? xformat("Run `abx config delete %s`, then `abx config set %s`.", key, key)
+		    : xformat("Correct or remove that line. %s", error_suggestion(&err));
+
+		if (setting == NULL || setting->field->secret)
+			add_row(report, "config", "warn", detail, fix);
+	}
+}
+
+static void
+check_running(struct report *report, const struct connection *connection)
+{
+	auto_free char *initialize = xformat("/providers/%s/initialize", connection->provider);
+	auto_free char *doctor = xformat("/providers/%s/doctor", connection->provider);
+	auto_json json_object *body = js_object();
+	auto_json json_object *answer = NULL;
+	struct abx_error err;
+	int status = http_call(connection, NULL, &err, "POST", initialize, .body = body);
+
+	if (!add_outcome(report, "handshake", status, "it starts and answers", &err) ||
+	    !connection_has(connection, EPP_DOCTOR))
+		return;
+	if (http_call(connection, &answer, &err, "POST", doctor, .body = body) < 0)
+		add_outcome(report, "own checks", -1, NULL, &err);
+	js_foreach (row, js_get(answer, "checks"))
+		add_row(report, js_as_text(js_get(row, "check")), js_as_text(js_get(row, "status")),
+		    js_as_text(js_get(row, "detail")), js_as_string(js_get(row, "fix")));
+}
+
+/* Each check needs the one before it. */
+static void
+check_provider(struct report *report, const char *id, json_object *options)
+{
+	auto_connection struct connection connection = { 0 };
+	struct abx_error err;
+	auto_plugin struct plugin *plugin = catalog_get(id, &err);
+	auto_free char *identity = plugin == NULL
+	    ? NULL
+	    : xformat("%s %s, in %s", plugin->manifest->name, plugin->manifest->version, plugin->root);
+
+	report->group = id;
+	if (!add_outcome(report, "installed", plugin != NULL ? 0 : -1, identity, &err) || plugin == NULL)
+		return;
+
+	const char *intact = plugin->tree_sha256 != NULL ? "its files are those that were installed"
+	    : plugin->receipt != NULL                    ? "not checked: it is linked"
+							 : "not checked: it is part of abx";
+	if (!add_outcome(report, "integrity", plugin_verify(plugin, &err), intact, &err))
+		return;
+
+	int status =
+	    connection_open_provider(&connection, id, options, &err) < 0 ? -1 : check_complete(&connection, &err);
+	bool configured = add_outcome(report, "config", status, "nothing that it requires is missing", &err);
+	check_unread_keys(report, plugin);
+	if (configured && report->has_engine)
+		check_running(report, &connection);
+}
+
+static int
+conclude(struct report *report)
+{
+	if (output.json && !interrupt_wait(0))
+		output_json(report->rows);
+	js_release(&report->rows);
+	return report->failed;
+}
+
+static int
+handle_doctor(struct invocation *inv, struct abx_error *)
+{
+	struct report report = { js_array(), .group = "host" };
+	const char *named = flag_text(inv, "provider", NULL);
+
+	check_home(&report);
+	check_git(&report);
+
+	auto_free char *chosen = check_settings(&report, named);
+	report.group = "engine";
+	if (!flag_given(inv, "no-handshake"))
+		check_engine(&report);
+	if (chosen == NULL)
+		return conclude(&report);
+	check_provider(&report, chosen, flag_value(inv, "opt"));
+
+	auto_json json_object *others = named == NULL ? catalog_describe() : NULL;
+	report.lenient = true;
+	js_foreach (other, others)
+		if (!streq(js_as_text(js_get(other, "id")), chosen) && !interrupt_wait(0))
+			check_provider(&report, js_as_text(js_get(other, "id")), NULL);
+	return conclude(&report);
+}
+
+static int
+handle_provider_doctor(struct invocation *inv, struct abx_error *err)
+{
+	const char *named = inv->operands.count > 0 ? operand(inv, 0) : flag_text(inv, "provider", NULL);
+	auto_free char *id = named != NULL ? xstrdup(named) : connection_default_provider(err);
+
+	if (id == NULL)
+		return -1;
+
+	struct report report = { js_array(), .has_engine = !flag_given(inv, "no-handshake") };
+	check_provider(&report, id, flag_value(inv, "opt"));
+	return conclude(&report);
+}
+
+#define NO_HANDSHAKE_FLAG FLAG("no-handshake", .help = "Start neither the engine nor any provider")
+
+const struct command cmd_doctor = {
+	.name = "doctor",
+	.summary = "Check the host, the engine and the providers",
+	.details =
+	    "The status is 1 if a check fails. What is wrong with a provider that is not in use is only a warning.",
+	.flags = FLAGS(NO_HANDSHAKE_FLAG),
+	.handler = handle_doctor,
+};
+
+const struct command cmd_provider_doctor = {
+	.name = "doctor",
+	.summary = "Check one provider",
+	.operands = "[ID]",
+	.max_operands = 1,
+	.flags = FLAGS(NO_HANDSHAKE_FLAG),
+	.handler = handle_provider_doctor,
+};

@@ -1,0 +1,56 @@
+#include "plugins/local/doctor.h"
+
+#include "plugins/local/creator.h"
+
+#define TRIAL_LIFETIME_S 10 /* should the provider die before it kills the sandbox */
+#define TRIAL_MEMORY_MB 64
+
+static const struct trial {
+	const char *name, *success;
+	bool limited;
+} trials[] = {
+	{ "user namespaces", "an isolated sandbox starts", .limited = false },
+	{ "cgroups", "\"cpu\" and \"memory\" can be enforced", .limited = true },
+};
+
+static int
+attempt(const struct trial *trial, int cancel_fd, epp_method_fn *kill, struct abx_error *err)
+{
+	auto_json json_object *params = js_object(JS_INT("timeout", TRIAL_LIFETIME_S));
+	struct epp_call create = { "sandbox.create", params, .cancel_fd = cancel_fd };
+
+	if (trial->limited)
+		js_set(params, JS_INT("cpu", 1), JS_INT("memory", TRIAL_MEMORY_MB));
+	if (creator_try(&create, err) < 0)
+		return -1;
+
+	auto_json json_object *record = create.result;
+	struct epp_call end = { "sandbox.kill", record, .cancel_fd = -1 };
+	int status = kill(&end, err);
+	js_release(&end.result);
+	return status;
+}
+
+int
+doctor_run(struct epp_call *call, epp_method_fn *kill, struct abx_error *err)
+{
+	json_object *checks = js_array();
+
+	call->result = js_object(JS_OWN("checks", checks));
+	for (const struct trial *trial = trials; trial < trials + countof(trials); trial++) {
+		bool passed = attempt(trial, call->cancel_fd, kill, err) == 0, essential = trial == trials;
+
+		js_append(checks,
+		    js_object(JS_STR("check", trial->name),
+			JS_STR("status",
+			    passed          ? "ok"
+				: essential ? "fail"
+					    : "warn"),
+			JS_STR("detail", passed ? trial->success : err->msg),
+			JS_OPTIONAL(JS_STR("fix", passed ? NULL : error_suggestion(err)))));
+		/* The others would only fail for the same reason. */
+		if (!passed && essential)
+			break;
+	}
+	return 0;
+}
