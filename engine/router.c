@@ -129,6 +129,16 @@ check_connection_header(struct request *req, struct abx_error *err)
 	return (req->connection = connection_decode(connection_header(req), err)) == NULL ? -1 : 0;
 }
 
+/* For a request that the remembered account does not settle. */
+static int
+decode_connection(struct request *req, struct abx_error *err)
+{
+	account_release(&req->account);
+	if (req->connection == NULL)
+		req->connection = connection_decode(connection_header(req), err);
+	return req->connection == NULL ? -1 : 0;
+}
+
 /* in_body is the connection in a POST's body, and named the provider in the path; either may be NULL. */
 static int
 find_account(struct request *req, json_object *in_body, const char *named, struct abx_error *err)
@@ -136,8 +146,7 @@ find_account(struct request *req, json_object *in_body, const char *named, struc
 	if (req->account != NULL && in_body == NULL &&
 	    (named == NULL || streq(named, req->account->launch.plugin->manifest->id)))
 		return 0;
-	account_release(&req->account);
-	if (req->connection == NULL && (req->connection = connection_decode(connection_header(req), err)) == NULL)
+	if (decode_connection(req, err) < 0)
 		return -1;
 	if ((req->account = account_get(in_body != NULL ? in_body : req->connection, named, err)) == NULL)
 		return -1;
@@ -185,7 +194,8 @@ dispatch(void *owner)
 	struct request *req = owner;
 	struct abx_error err;
 
-	if (parse_body(req, &err) < 0 || (req->route->scope != ROUTE_ENGINE && attach_account(req, &err) < 0))
+	if (parse_body(req, &err) < 0 ||
+	    (req->route->scope == ROUTE_ENGINE ? decode_connection : attach_account)(req, &err) < 0)
 		request_fail(req, &err);
 	else
 		request_run(req);
