@@ -46,6 +46,12 @@ connection_default_provider(struct abx_error *err)
 
 	if (setting_resolve_core(&setting, "provider", err) < 0)
 		return NULL;
+	if (setting.value != NULL && !manifest_id_valid(js_as_string(setting.value))) {
+		error_set(err, ABX_CONFIG, "%s: \"%.80s\" is not a provider's id", setting.origin,
+		    js_as_string(setting.value));
+		error_suggest(err, "Correct it there, or remove it. An id is lower-case letters, digits and hyphens.");
+		return NULL;
+	}
 	return xstrdup(setting.value != NULL ? js_as_string(setting.value) : DEFAULT_PROVIDER);
 }
 

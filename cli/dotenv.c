@@ -95,16 +95,18 @@ dotenv_next(struct dotenv_entry *entry)
 		if (has_prefix(name, "export") && isblank((unsigned char)name[strlen("export")]))
 			name = skip_blanks(name + strlen("export"));
 
-		size_t len = strcspn(name, "=#" BLANKS BREAKS);
+		size_t len = strcspn(name, "=#:\u00a0" BLANKS BREAKS);
 		const char *equals = skip_blanks(name + len);
-		if (len == 0 || *equals != '=') {
+		if (len == 0 || strchr("#" BREAKS, *equals) != NULL) {
 			entry->end = next_line(name);
 			continue;
 		}
 		entry->name.len = 0;
 		buf_add(&entry->name, name, len);
 		read_value(entry, skip_blanks(equals + 1));
-		entry->end = next_line(entry->value_end);
+		if (*equals != '=')
+			entry->fault = "the line is not NAME=value";
+		entry->end = next_line(*equals == '=' ? entry->value_end : name);
 		return true;
 	}
 	return false;
@@ -126,15 +128,17 @@ dotenv_edit(struct buf *out, const char *text, json_object *changes, const char 
 	auto_json json_object *missing = js_copy(changes);
 
 	while (dotenv_next(&entry)) {
-		json_object *value = js_get(changes, buf_text(&entry.name));
+		/* A faulty line goes, and a new one takes its place at the end. */
+		json_object *value = entry.fault == NULL ? js_get(changes, buf_text(&entry.name)) : NULL;
 
-		if (!js_has(changes, entry.name.data))
+		if (!js_has(changes, buf_text(&entry.name)))
 			continue;
 		buf_add(out, text, (value != NULL ? entry.value_start : entry.start) - text);
 		text = value != NULL ? entry.value_end : entry.end;
-		if (value != NULL)
+		if (value != NULL) {
 			buf_printf(out, "%s%s", written(value), *text == '#' ? " " : "");
-		js_remove(missing, entry.name.data);
+			js_remove(missing, entry.name.data);
+		}
 	}
 	buf_add_text(out, text);
 	js_foreach_member (change, missing) {

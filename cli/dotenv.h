@@ -15,7 +15,7 @@ struct dotenv_entry {
 
 void dotenv_entry_release(struct dotenv_entry *entry);
 
-/* Move on to the next entry.  Lines that are no assignment are passed over. */
+/* Move on to the next entry.  Comments and names without a value are passed over. */
 bool dotenv_next(struct dotenv_entry *entry);
 
 /* Whether other readers would put a variable's value into this text. */

@@ -8,7 +8,6 @@ import termios
 import tomllib
 
 import pytest
-from harness.procs import until
 
 FIELDS = """
 [config.fields.count]
@@ -117,6 +116,9 @@ def test_an_edit_keeps_the_rest_of_dotenv(abx, demo):
     assert path.read_bytes() == rest + b'export ABX_DEMO_TOKEN = new # why\r\nLAST=1\r\nABX_SANDBOX_API_KEY="k k"\r\n'
     config(abx, "delete", "providers.demo.token")
     assert path.read_bytes() == rest + b'LAST=1\r\nABX_SANDBOX_API_KEY="k k"\r\n'
+    path.write_text("ABX_DEMO_TOKEN: 'faulty\nLAST='1'\n")
+    config(abx, "set", "providers.demo.token", "new")
+    assert path.read_text() == "LAST='1'\nABX_DEMO_TOKEN=new\n"
 
 
 def test_concurrent_edits_all_land(abx):
@@ -148,6 +150,7 @@ def test_bad_input_names_its_place_and_nothing_is_lost(abx, demo):
         ("config.toml", b"", ["set", "cuont", "1"], "count, "),
         ("config.toml", b"", ["set", "count"], "cannot ask"),
         (".env", b"A='1\n2'\nABX_DEMO_TOKEN='open", ["list"], ".env: line 3: ABX_DEMO_TOKEN: its quote"),
+        (".env", b"ABX_DEMO_TOKEN: value", ["list"], "ABX_DEMO_TOKEN: the line is not NAME=value"),
         (".env", b"ABX_DEMO_TOKEN=${OTHER}", ["list"], "does not expand"),
         (".env", b"", ["set", "token", "${x}"], "would expand"),
         (".env", "A=1".encode("utf-16"), ["set", "token", "t"], "UTF-16"),
@@ -157,6 +160,8 @@ def test_bad_input_names_its_place_and_nothing_is_lost(abx, demo):
         assert (done.returncode, said in done.stderr) == (2, True), done.stderr
         assert (abx.state / name).read_bytes() == content
         (abx.state / name).unlink()
+    (abx.state / "config.toml").write_text("core.provider = 'Demo'")
+    assert 'config.toml: core.provider: "Demo" is not' in abx.cli("list").stderr
 
 
 def test_a_projects_dotenv_never_redirects_a_secret_from_elsewhere(abx, demo):
@@ -220,7 +225,7 @@ def test_init_asks_on_a_terminal_and_never_echoes_a_secret(abx):
             screen += os.read(master, 1000)
         os.write(master, answer)
     assert process.wait() == 0
-    assert until(lambda: termios.tcgetattr(slave)[3] & termios.ECHO)
+    assert termios.tcgetattr(slave)[3] & termios.ECHO
     os.close(master)
     os.close(slave)
     assert (b"visible" in screen, b"hidden" in screen) == (True, False)
