@@ -30,7 +30,7 @@ settings_read(const char *path, struct abx_error *err)
 		error_errno(err, ABX_CONFIG, "cannot read %s", path);
 	else
 		error_set(err, ABX_CONFIG, "%s is not UTF-8 text: it has NUL bytes, as UTF-16 does", path);
-	error_suggest(err, "Make it a readable UTF-8 file of at most %zu MiB, or remove it.", FILE_MAX / MIB);
+	error_suggest(err, "Make it a readable UTF-8 file of at most %zu KiB, or remove it.", FILE_MAX / KIB);
 	return NULL;
 }
 
@@ -90,8 +90,10 @@ edit_begin(struct edit *edit, const char *name, struct abx_error *err)
 	auto_free char *lock_path = home_path("settings.lock");
 	auto_free char *path = home_path("%s", name);
 
-	if ((edit->lock = flopen(lock_path, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
-		return error_errno(err, ABX_CONFIG, "cannot lock %s", lock_path);
+	if ((edit->lock = flopen(lock_path, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0) {
+		error_errno(err, ABX_CONFIG, "cannot lock %s", lock_path);
+		return -1;
+	}
 	/* A file that is a symlink stays one. */
 	if ((edit->path = realpath(path, NULL)) == NULL)
 		edit->path = take(&path);
@@ -112,7 +114,7 @@ edit_commit(struct edit *edit, struct abx_error *err)
 	if (streq(buf_text(&edit->result), edit->text))
 		return 0;
 	if (edit->result.len > FILE_MAX)
-		return error_set(err, ABX_CONFIG, "%s would be over the limit of %zu MiB", edit->path, FILE_MAX / MIB);
+		return error_set(err, ABX_CONFIG, "%s would be over the limit of %zu KiB", edit->path, FILE_MAX / KIB);
 	if (dir < 0 || draft_open(&draft, dir, 0600) < 0 ||
 	    write_all(draft.fd, edit->result.data, edit->result.len) < 0 || fsync(draft.fd) < 0 ||
 	    draft_commit(&draft, name) < 0)

@@ -58,3 +58,12 @@ def test_other_clients_traffic_never_shows(abx, api):
     plugin.release()
     assert methods(traced.communicate()[1]) == ["initialize", "sandbox.list"]
     assert methods(other.stderr) == ["sandbox.create"]
+
+
+def test_an_unread_trace_is_bounded_and_says_what_it_dropped(plugin):
+    plugin.on("sandbox.list", "[notify('noise', n=[1] * 2000) for _ in range(600)]; result = {'sandboxes': []}")
+    plugin.api.call("GET", "/sandboxes", None, {"X-Abx-Trace": "mine"})
+    first, second = (plugin.api.post("/traces/mine/read") for _ in range(2))
+    assert first["dropped"] > 0
+    assert len(first["lines"]) + first["dropped"] == 604
+    assert second == {"lines": [], "dropped": 0}
