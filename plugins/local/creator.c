@@ -217,24 +217,24 @@ configure_guest(const char *id, struct epp_call *call, struct abx_error *err)
 
 /* It is part of the claim, so a spare costs no pasta and holds no stale view of the host. */
 static json_object *
-network_order(void)
+network_order(const char *reach)
 {
-	if (settings.reach == NULL)
+	if (reach == NULL)
 		return NULL;
 
 	/* An ordinary user's PATH often lacks the folder of nft. */
 	const char *own_path = getenv("PATH");
 	auto_free char *path = xformat("%s:" DEFAULT_PATH, is_set(own_path) ? own_path : DEFAULT_PATH);
-	return js_object(JS_STR("reach", settings.reach), JS_STR("allow", settings.allow), JS_STR("path", path));
+	return js_object(JS_STR("reach", reach), JS_STR("allow", settings.allow), JS_STR("path", path));
 }
 
 /* Takes fd.  If this fails, closing the link makes the keeper clean up. */
 static int
-claim(int fd, struct epp_call *call, struct abx_error *err)
+claim(int fd, const char *reach, struct epp_call *call, struct abx_error *err)
 {
 	auto_link struct link keeper = { .fd = fd, .cancel_fd = call->cancel_fd };
 	auto_json json_object *built = link_receive_answer(&keeper, err);
-	auto_json json_object *params = js_object(JS_STR("template", "base"), JS_OWN("network", network_order()),
+	auto_json json_object *params = js_object(JS_STR("template", "base"), JS_OWN("network", network_order(reach)),
 	    JS_REF("timeout", js_get(call->params, "timeout")), JS_REF("metadata", js_get(call->params, "metadata")));
 
 	if (built == NULL || configure_guest(js_as_text(js_get(built, "sandbox_id")), call, err) < 0)
@@ -274,12 +274,18 @@ check_request(json_object *params, bool *ret_limited, struct abx_error *err)
 	return 0;
 }
 
+const char *
+creator_reach(void)
+{
+	return settings.reach;
+}
+
 int
-creator_try(struct epp_call *call, struct abx_error *err)
+creator_try(struct epp_call *call, const char *reach, struct abx_error *err)
 {
 	int fd = order_sandbox(call->params, err);
 
-	return fd < 0 ? -1 : claim(fd, call, err);
+	return fd < 0 ? -1 : claim(fd, reach, call, err);
 }
 
 int
@@ -292,7 +298,7 @@ creator_create(struct epp_call *call, struct abx_error *err)
 
 	/* Limits are part of how a sandbox is built.  A spare that has failed says nothing of how a new one will do. */
 	int fd = limited ? -1 : take_spare();
-	if ((fd < 0 || claim(fd, call, err) < 0) && creator_try(call, err) < 0)
+	if ((fd < 0 || claim(fd, settings.reach, call, err) < 0) && creator_try(call, settings.reach, err) < 0)
 		return -1;
 	epp_answer(call);
 	if (!limited)

@@ -11,4 +11,7 @@ int creator_configure(json_object *config, const char *data_dir, const struct st
 epp_method_fn creator_create;
 
 /* The same for a call that is the provider's own: it is not checked or answered, and needs no spare. */
-epp_method_fn creator_try;
+int creator_try(struct epp_call *call, const char *reach, struct abx_error *err);
+
+/* What the options let a sandbox reach; NULL if it gets no network at all. */
+const char *creator_reach(void);

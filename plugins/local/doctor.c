@@ -7,10 +7,11 @@
 
 static const struct trial {
 	const char *name, *success;
-	bool limited;
+	bool limited, networked;
 } trials[] = {
 	{ "user namespaces", "an isolated sandbox starts", .limited = false },
 	{ "cgroups", "\"cpu\" and \"memory\" can be enforced", .limited = true },
+	{ "network", "pasta and nft can give a sandbox a network", .networked = true },
 };
 
 static int
@@ -18,10 +19,12 @@ attempt(const struct trial *trial, int cancel_fd, epp_method_fn *kill, struct ab
 {
 	auto_json json_object *params = js_object(JS_INT("timeout", TRIAL_LIFETIME_S));
 	struct epp_call create = { "sandbox.create", params, .cancel_fd = cancel_fd };
+	/* With "none" the helpers start all the same, behind a firewall that lets nothing out. */
+	const char *reach = creator_reach() != NULL ? creator_reach() : "none";
 
 	if (trial->limited)
 		js_set(params, JS_INT("cpu", 1), JS_INT("memory", TRIAL_MEMORY_MB));
-	if (creator_try(&create, err) < 0)
+	if (creator_try(&create, trial->networked ? reach : NULL, err) < 0)
 		return -1;
 
 	auto_json json_object *record = create.result;
@@ -38,7 +41,8 @@ doctor_run(struct epp_call *call, epp_method_fn *kill, struct abx_error *err)
 
 	call->result = js_object(JS_OWN("checks", checks));
 	for (const struct trial *trial = trials; trial < trials + countof(trials); trial++) {
-		bool passed = attempt(trial, call->cancel_fd, kill, err) == 0, essential = trial == trials;
+		bool passed = attempt(trial, call->cancel_fd, kill, err) == 0;
+		bool essential = trial == trials || (trial->networked && creator_reach() != NULL);
 
 		js_append(checks,
 		    js_object(JS_STR("check", trial->name),
@@ -49,7 +53,7 @@ doctor_run(struct epp_call *call, epp_method_fn *kill, struct abx_error *err)
 			JS_STR("detail", passed ? trial->success : err->msg),
 			JS_OPTIONAL(JS_STR("fix", passed ? NULL : error_suggestion(err)))));
 		/* The others would only fail for the same reason. */
-		if (!passed && essential)
+		if (!passed && trial == trials)
 			break;
 	}
 	return 0;

@@ -10,6 +10,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness.abx import Abx, stage  # noqa: E402
+from harness.island import Island  # noqa: E402
 
 NOBODY = 65534
 HANG_LIMIT_S = 180
@@ -56,6 +57,17 @@ def abx(prefix, uid):
     instance = Abx(prefix, uid)
     yield instance
     instance.close()
+
+
+@pytest.fixture
+def island(prefix, uid):
+    """The same, on a host whose network leads only to the test's own servers."""
+    instance = Island(prefix, uid)
+    try:
+        instance.build()
+        yield instance
+    finally:
+        instance.close()
 
 
 @pytest.fixture

@@ -19,13 +19,20 @@ def statuses(rows, group):
 
 
 @pytest.mark.each_user
-def test_the_host_is_checked_by_trying_and_nothing_is_left(abx):
-    rows = examine(abx, "doctor")
+def test_the_host_is_checked_by_trying_and_nothing_is_left(island):
+    rows = examine(island, "doctor")
     assert list(dict.fromkeys(row["group"] for row in rows.values()))[:3] == ["host", "engine", "local"]
-    assert {rows[name]["status"] for name in ("host/home", "engine/running", "local/user namespaces")} == {"ok"}
-    assert not list((abx.state / "providers/local/data/sandboxes").iterdir())
-    limits_work = abx.cli("run", "--cpu", "1", "--memory", "64", "--", "true").returncode == 0
+    assert {
+        rows[name]["status"] for name in ("host/home", "engine/running", "local/user namespaces", "local/network")
+    } == {"ok"}
+    assert not list((island.state / "providers/local/data/sandboxes").iterdir())
+    limits_work = island.cli("run", "--cpu", "1", "--memory", "64", "--", "true").returncode == 0
     assert rows["local/cgroups"]["status"] == ("ok" if limits_work else "warn")
+
+    island.hide("nft")
+    assert examine(island, "provider", "doctor")["local/network"]["status"] == "warn"
+    row = examine(island, "provider", "doctor", "--opt", "network=internet")["local/network"]
+    assert (row["status"], "nftables" in row["fix"]) == ("fail", True)
 
 
 def test_a_host_without_user_namespaces_gets_the_fix(abx):

@@ -11,22 +11,12 @@ from pathlib import Path
 
 import pytest
 from harness import procs
-from harness.island import HOST, LOOPBACK, PUBLIC, ROUTER4, ROUTER6, SPECIAL, Island
+from harness.island import HOST, LOOPBACK, PUBLIC, ROUTER4, ROUTER6, SPECIAL
 
 TOP = Path(__file__).parents[2]
 WAYS = ["tcp", "udp", "tcp-bound", "udp-bound"]
 GATEWAY = "203.0.113.253"
 LOOKUP = "import socket; print(socket.gethostbyname('some.test'))"
-
-
-@pytest.fixture
-def island(prefix, uid):
-    instance = Island(prefix, uid)
-    try:
-        instance.build()
-        yield instance
-    finally:
-        instance.close()
 
 
 def targets(addresses, ports=(7001,), ways=WAYS):
