@@ -8,6 +8,7 @@ engine_libhome_a_SOURCES = \
 	engine/digest.c engine/digest.h \
 	engine/discovery.c engine/discovery.h \
 	engine/home.c engine/home.h \
+	engine/integrity.c engine/integrity.h \
 	engine/manifest.c engine/manifest.h \
 	engine/schema.c engine/schema.h engine/schema_check.c \
 	engine/sdk_entry.c engine/sdk_entry.h \

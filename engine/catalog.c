@@ -5,6 +5,7 @@
 
 #include "engine/digest.h"
 #include "engine/home.h"
+#include "engine/integrity.h"
 
 #define RECEIPT_MAX (16 * MIB)
 
@@ -46,18 +47,39 @@ catalog_has(const char *id)
 }
 
 static int
+check_installed(const char *id, struct abx_error *err)
+{
+	if (!manifest_id_valid(id))
+		return error_set(err, ABX_CONFIG, "\"%.80s\" is not a provider's id", id);
+	return catalog_has(id) ? 0 : error_set(err, ABX_NO_PROVIDER, "the provider %s is not installed", id);
+}
+
+json_object *
+catalog_receipt(const char *id, struct abx_error *err)
+{
+	if (check_installed(id, err) < 0)
+		return NULL;
+
+	auto_free char *path = home_path("providers/%s/" RECEIPT_NAME, id);
+	size_t len;
+	auto_free char *text = read_file_at(AT_FDCWD, path, RECEIPT_MAX, &len);
+	auto_json json_object *receipt = NULL;
+	int64_t version;
+	if (text == NULL)
+		error_errno(err, ABX_INTEGRITY, "cannot read it");
+	else if ((receipt = js_parse(text, len, err)) != NULL &&
+	    js_read(receipt, err, JS_FIELD("receipt_version", &version, .min = 1, .max = RECEIPT_VERSION)) == 0)
+		return take(&receipt);
+	error_recode(err, ABX_INTEGRITY, "%s", path);
+	return NULL;
+}
+
+static int
 read_receipt(struct plugin *plugin, const char *id, struct abx_error *err)
 {
-	size_t len;
-	auto_free char *text = read_file_at(AT_FDCWD, plugin->receipt_path, RECEIPT_MAX, &len);
-	int64_t version = RECEIPT_VERSION;
 	const char *linked;
 
-	if (text == NULL)
-		return error_errno(err, ABX_INTEGRITY, "cannot read it");
-	if ((plugin->receipt = js_parse(text, len, err)) == NULL ||
-	    js_read(plugin->receipt, err, JS_FIELD("trust", &plugin->trust, .required = true),
-		JS_FIELD("receipt_version", &version, .min = 1, .max = RECEIPT_VERSION)) < 0)
+	if (js_read(plugin->receipt, err, JS_FIELD("trust", &plugin->trust, .required = true)) < 0)
 		return -1;
 	if (!streq(plugin->trust, "link")) {
 		plugin->root = home_path("providers/%s", id);
@@ -80,6 +102,8 @@ load(const char *id, struct abx_error *err)
 	} else {
 		plugin->receipt_path = home_path("providers/%s/" RECEIPT_NAME, id);
 		plugin->receipt_stamp = stamp_of(plugin->receipt_path);
+		if ((plugin->receipt = catalog_receipt(id, err)) == NULL)
+			return NULL;
 		if (read_receipt(plugin, id, err) < 0) {
 			error_recode(err, ABX_INTEGRITY, "%s", plugin->receipt_path);
 			return NULL;
@@ -116,13 +140,7 @@ catalog_get(const char *id, struct abx_error *err)
 		plugin_release(&plugin);
 	}
 
-	if (!manifest_id_valid(id))
-		error_set(err, ABX_CONFIG, "\"%.80s\" is not a provider's id", id);
-	else if (!catalog_has(id))
-		error_set(err, ABX_NO_PROVIDER, "the provider %s is not installed", id);
-	else
-		plugin = load(id, err);
-	if (plugin == NULL)
+	if (check_installed(id, err) < 0 || (plugin = load(id, err)) == NULL)
 		return NULL;
 	LIST_INSERT_HEAD(&cache, plugin, entry);
 	return plugin_ref(plugin);
@@ -190,17 +208,28 @@ catalog_describe(void)
 	return providers;
 }
 
+/* Whether a process that was set up for one may run the other. */
+static bool
+same_terms(const struct plugin *a, const struct plugin *b)
+{
+	return json_object_equal(js_get(a->receipt, "consented"), js_get(b->receipt, "consented")) &&
+	    json_object_equal(a->manifest->command, b->manifest->command);
+}
+
 int
 plugin_verify(const struct plugin *plugin, struct abx_error *err)
 {
-	struct digest digest;
+	const char *id = plugin->manifest->id;
 
-	if (plugin->tree_sha256 == NULL)
+	if (plugin->tree_sha256 == NULL || integrity_check(id, plugin->root, plugin->tree_sha256, err) == 0)
 		return 0;
-	if (digest_tree(plugin->root, &digest, err) < 0)
+	if (unchanged(plugin->receipt_path, &plugin->receipt_stamp))
 		return -1;
-	if (!streq(digest.hex, plugin->tree_sha256))
-		return error_set(
-		    err, ABX_INTEGRITY, "the files in %s have changed since they were installed", plugin->root);
-	return 0;
+
+	/* An installation has overtaken this start: the files answer to the new receipt. */
+	auto_plugin struct plugin *successor = load(id, err);
+	if (successor != NULL && same_terms(plugin, successor))
+		return plugin_verify(successor, err);
+	error_set(err, ABX_PROVIDER_DIED, "the provider %s was replaced or removed while it started", id);
+	return error_suggest(err, "Try again.");
 }

@@ -34,11 +34,14 @@ struct plugin *catalog_get_intact(const char *id, struct abx_error *err); /* wit
 struct plugin *plugin_ref(struct plugin *plugin);
 void plugin_release(struct plugin **slot);
 
+/* The receipt alone, which a provider with a broken manifest has too. */
+json_object *catalog_receipt(const char *id, struct abx_error *err);
+
 bool catalog_has(const char *id);
 bool catalog_is_builtin(const char *id);
 
 /* [{id, name, version, kind, trust, features, extensions, error}] by id.  A broken provider has its error set. */
 json_object *catalog_describe(void);
 
-/* ABX_INTEGRITY if the provider's files are not those that were installed.  This reads them all. */
+/* ABX_INTEGRITY if the provider's files are not those that were installed. */
 int plugin_verify(const struct plugin *plugin, struct abx_error *err);

@@ -35,7 +35,8 @@ list_folder(const char *root, const char *prefix, struct strv *paths, struct abx
 		if (lstat(path, &st) < 0)
 			return error_errno(err, ABX_INTEGRITY, "cannot read %s", path);
 		if (!S_ISREG(st.st_mode) && !S_ISDIR(st.st_mode))
-			return error_set(err, ABX_INTEGRITY, "%s is a symlink or a special file", path);
+			return error_set(
+			    err, ABX_INTEGRITY, "%s%s is a symlink or a special file", prefix, names.items[i]);
 
 		auto_free char *relative = xformat("%s%s%s", prefix, names.items[i], S_ISDIR(st.st_mode) ? "/" : "");
 		if (S_ISREG(st.st_mode))

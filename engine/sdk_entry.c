@@ -120,11 +120,8 @@ sdk_entry_write(const struct manifest *builtin, struct abx_error *err)
 bool
 sdk_entry_exists(const char *id)
 {
-	auto_free char *path = home_path("providers/%s/" RECEIPT_NAME, id);
 	struct abx_error ignored;
-	size_t len;
-	auto_free char *text = read_file_at(AT_FDCWD, path, ENTRY_FILE_MAX, &len);
-	auto_json json_object *receipt = text != NULL ? js_parse(text, len, &ignored) : NULL;
+	auto_json json_object *receipt = catalog_receipt(id, &ignored);
 
 	return js_has(receipt, MARK);
 }
