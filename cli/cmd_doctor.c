@@ -203,6 +203,9 @@ check_provider(struct report *report, const char *id, json_object *options)
 	report->group = id;
 	if (!add_outcome(report, "installed", plugin != NULL ? 0 : -1, identity, &err) || plugin == NULL)
 		return;
+	for (size_t i = 0; i < plugin->manifest->warnings.count; i++)
+		add_row(report, "manifest", "warn", plugin->manifest->warnings.items[i],
+		    "Correct or remove it, unless it is for a later abx.");
 
 	const char *intact = plugin->tree_sha256 != NULL ? "its files are those that were installed"
 	    : plugin->receipt != NULL                    ? "not checked: it is linked"

@@ -9,7 +9,8 @@ engine_libhome_a_SOURCES = \
 	engine/discovery.c engine/discovery.h \
 	engine/home.c engine/home.h \
 	engine/integrity.c engine/integrity.h \
-	engine/manifest.c engine/manifest.h \
+	engine/manifest.c engine/manifest.h engine/manifest_runtime.c engine/manifest_settings.c \
+	engine/manifest_tables.h engine/section.c engine/section.h \
 	engine/schema.c engine/schema.h engine/schema_check.c \
 	engine/sdk_entry.c engine/sdk_entry.h \
 	engine/toml.cc engine/toml.h \

@@ -38,42 +38,40 @@ is_blank(const char *text)
 }
 
 static int
-check_descriptor(json_object *descriptor, struct abx_error *err)
+check_schema(const struct section *entry, const char *key, struct abx_error *err)
 {
-	const char *id, *english, *chinese, *effect;
-	json_object *input, *output;
+	return schema_check(js_get(entry->table, key), key, err) < 0 ? section_blame(entry, key, err) : 0;
+}
+
+static int
+check_descriptor(const struct section *entry, struct abx_error *err)
+{
+	const char *id, *english, *chinese;
+	json_object *input;
 	bool idempotent;
-	const struct js_field *fields = JS_FIELDS(JS_FIELD("id", &id, .required = true),
-	    JS_FIELD("description", &english, .required = true), JS_FIELD("description_zh", &chinese, .required = true),
-	    JS_FIELD("effect", &effect, .required = true, .choices = JS_CHOICES("read", "write", "delete")),
-	    JS_FIELD("idempotent", &idempotent, .required = true),
-	    JS_FIELD("input_schema", &input, .required = true, .shape = JS_OBJECT),
-	    JS_FIELD("output_schema", &output, .required = true, .shape = JS_OBJECT));
 
-	if (js_read_fields(descriptor, fields, false, err) < 0 ||
-	    value_check_limits(descriptor, "it", DESCRIPTOR_MAX, DESCRIPTOR_DEPTH_MAX, err) < 0)
+	if (section_read(entry, err, JS_FIELD("id", &id, .required = true),
+		JS_FIELD("description", &english, .required = true),
+		JS_FIELD("description_zh", &chinese, .required = true),
+		SECTION_TEXT("effect", .required = true, .choices = JS_CHOICES("read", "write", "delete")),
+		JS_FIELD("idempotent", &idempotent, .required = true),
+		JS_FIELD("input_schema", &input, .required = true, .shape = JS_OBJECT),
+		SECTION_TREE("output_schema", JS_OBJECT, .required = true)) < 0)
 		return -1;
-	js_foreach_member (member, descriptor) {
-		const struct js_field *field = fields;
-
-		while (field->name != NULL && !streq(field->name, member.key))
-			field++;
-		if (field->name == NULL)
-			return error_set(err, ABX_BAD_VALUE, "\"%s\" is no key of a command", member.key);
-	}
+	if (value_check_limits(entry->table, "it", DESCRIPTOR_MAX, DESCRIPTOR_DEPTH_MAX, err) < 0)
+		return section_blame(entry, NULL, err);
 	if (!id_valid(id))
-		return error_set(err, ABX_BAD_VALUE,
-		    "\"id\" must be at most %d lower-case letters, digits and single dots or hyphens, as in "
-		    "volumes.list",
+		return section_fault(entry, "id", err,
+		    "must be at most %d lower-case letters, digits and single dots or hyphens, as in volumes.list",
 		    ID_MAX);
 	if (is_blank(english) || is_blank(chinese))
-		return error_set(
-		    err, ABX_BAD_VALUE, "\"description%s\" must not be blank", is_blank(english) ? "" : "_zh");
+		return section_fault(
+		    entry, is_blank(english) ? "description" : "description_zh", err, "must not be blank");
 	if (!streq(js_as_text(js_get(input, "type")), "object") ||
 	    !js_is_bool(js_get(input, "additionalProperties"), false))
-		return error_set(
-		    err, ABX_BAD_VALUE, "input_schema needs type = \"object\" and additionalProperties = false");
-	return schema_check(input, "input_schema", err) < 0 ? -1 : schema_check(output, "output_schema", err);
+		return section_fault(
+		    entry, "input_schema", err, "needs type = \"object\" and additionalProperties = false");
+	return check_schema(entry, "input_schema", err) < 0 ? -1 : check_schema(entry, "output_schema", err);
 }
 
 static int
@@ -83,31 +81,35 @@ compare_ids(const void *a, const void *b)
 }
 
 int
-descriptor_read_all(struct manifest *manifest, json_object *table, struct abx_error *err)
+descriptor_read_all(struct section *section, struct abx_error *err)
 {
-	const char *protocol;
+	auto_json json_object *seen = js_object();
 	json_object *entries;
 
-	if (table == NULL)
+	if (section->table == NULL)
 		return 0;
-	if (js_read(table, err,
-		JS_FIELD("protocol", &protocol, .required = true, .choices = JS_CHOICES(COMMANDS_PROTOCOL)),
+	if (section_read(section, err,
+		SECTION_TEXT("protocol", .required = true, .choices = JS_CHOICES(COMMANDS_PROTOCOL)),
 		JS_FIELD("entries", &entries, .required = true, .shape = JS_ARRAY)) < 0)
 		return -1;
 	if (js_count(entries) > COMMANDS_MAX)
-		return error_set(err, ABX_BAD_VALUE, "there are more than %d entries", COMMANDS_MAX);
-	if (js_count(entries) > 0 && streq(manifest->kind, "rest"))
-		return error_set(err, ABX_BAD_VALUE, "a provider of the kind rest has no code to run a command");
-	js_foreach (entry, entries)
-		if (check_descriptor(entry, err) < 0)
-			return error_wrap(
-			    err, "entry %zu (%.80s)", entry_index + 1, js_has(entry, "id") ? id_of(entry) : "no id");
+		return section_fault(section, "entries", err, "has more than %d entries", COMMANDS_MAX);
+	if (js_count(entries) > 0 && streq(section->manifest->kind, "rest"))
+		return section_fault(
+		    section, "entries", err, "must be empty: the kind rest has no code to run a command");
+	js_foreach (table, entries) {
+		struct section entry = { section->manifest, table, "[commands.entries]", .closed = true };
 
+		if (!js_is(table, json_type_object))
+			return section_fault(section, "entries", err, "must hold tables");
+		if (check_descriptor(&entry, err) < 0)
+			return -1;
+		if (js_has(seen, id_of(table)))
+			return section_fault(&entry, "id", err, "is taken: two entries have the id %s", id_of(table));
+		js_set(seen, JS_NULL(id_of(table)));
+	}
 	js_sort(entries, compare_ids);
-	for (size_t i = 1; i < js_count(entries); i++)
-		if (streq(id_of(js_at(entries, i - 1)), id_of(js_at(entries, i))))
-			return error_set(err, ABX_BAD_VALUE, "two entries have the id %s", id_of(js_at(entries, i)));
-	manifest->descriptors = entries;
+	section->manifest->descriptors = entries;
 	return 0;
 }
 

@@ -1,10 +1,10 @@
 /* Management commands as a manifest declares them, and what may go into and come out of one.  See doc/commands.md. */
 #pragma once
 
-#include "engine/manifest.h"
+#include "engine/section.h"
 
 /* Check the table [commands], which may be NULL, and set manifest->descriptors. */
-int descriptor_read_all(struct manifest *manifest, json_object *table, struct abx_error *err);
+int descriptor_read_all(struct section *section, struct abx_error *err);
 
 /* Lent from the manifest.  The error is ABX_UNSUPPORTED. */
 json_object *descriptor_find(const struct manifest *manifest, const char *id, struct abx_error *err);

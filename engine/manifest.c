@@ -5,12 +5,12 @@
 #include <strings.h>
 
 #include "engine/descriptor.h"
+#include "engine/manifest_tables.h"
 #include "engine/toml.h"
 #include "engine/version.h"
 
 #define MANIFEST_MAX (256 * KIB)
 #define LOWER "abcdefghijklmnopqrstuvwxyz"
-#define UPPER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define DIGITS "0123456789"
 
 bool
@@ -23,295 +23,245 @@ manifest_id_valid(const char *id)
 }
 
 static int
-read_provider(struct manifest *manifest, json_object *table, struct abx_error *err)
+read_provider(struct section *section, struct abx_error *err)
 {
-	if (js_read(table, err, JS_FIELD("id", &manifest->id, .required = true),
-		JS_FIELD("version", &manifest->version, .required = true), JS_FIELD("name", &manifest->name)) < 0)
+	struct manifest *manifest = section->manifest;
+
+	if (section_read(section, err, JS_FIELD("id", &manifest->id, .required = true),
+		JS_FIELD("version", &manifest->version, .required = true), JS_FIELD("name", &manifest->name),
+		SECTION_TEXT("name_zh"), SECTION_TEXT("description"), SECTION_TEXT("description_zh"),
+		SECTION_TEXT("license"), SECTION_TEXT("homepage")) < 0)
 		return -1;
 	if (!manifest_id_valid(manifest->id))
-		return error_set(err, ABX_BAD_VALUE,
-		    "\"id\" must be 2 to 40 lower-case letters, digits and single hyphens, and start with a letter");
+		return section_fault(section, "id", err,
+		    "must be 2 to 40 lower-case letters, digits and single hyphens, and start with a letter");
 	if (!version_valid(manifest->version))
-		return error_set(err, ABX_BAD_VALUE, "\"version\" must look like 1.2.3");
+		return section_fault(section, "version", err, "must look like 1.2.3");
 	if (!is_set(manifest->name))
 		manifest->name = manifest->id;
 	return 0;
 }
 
-static bool
-climbs_out(const char *path)
-{
-	int depth = 0;
-
-	for (; *path != '\0' && depth >= 0; path += strspn(path, "/")) {
-		size_t len = strcspn(path, "/");
-
-		if (len == 2 && has_prefix(path, ".."))
-			depth--;
-		else if (len != 1 || path[0] != '.')
-			depth++;
-		path += len;
-	}
-	return depth < 0;
-}
-
 static int
-read_runtime(struct manifest *manifest, json_object *table, struct abx_error *err)
-{
-	manifest->startup_timeout_ms = 10000;
-	manifest->call_timeout_ms = 60000;
-	if (js_read(table, err,
-		JS_FIELD("kind", &manifest->kind, .required = true, .choices = JS_CHOICES("exec", "rest", "node")),
-		JS_FIELD("command", &manifest->command, .shape = JS_STRINGS),
-		JS_FIELD("startup_timeout_ms", &manifest->startup_timeout_ms, .min = 100, .max = 3600000),
-		JS_FIELD("call_timeout_ms", &manifest->call_timeout_ms, .min = 100, .max = 3600000)) < 0)
-		return -1;
-	if (streq(manifest->kind, "exec") && !is_set(js_as_string(js_at(manifest->command, 0))))
-		return error_set(err, ABX_BAD_VALUE, "\"command\" must name a program");
-	js_foreach (item, manifest->command) {
-		const char *word = js_as_string(item);
-
-		if ((item_index == 0 || has_prefix(word, "./")) && climbs_out(word))
-			return error_set(err, ABX_BAD_VALUE, "\"command\" leaves the provider's folder with %s", word);
-	}
-	return 0;
-}
-
-static int
-read_compat(struct manifest *manifest, json_object *table, struct abx_error *err)
-{
-	const char *spoken = streq(manifest->kind, "exec") ? EPP_PROTOCOL
-	    : streq(manifest->kind, "rest")                ? "e2b-rest/1"
-							   : "node/1";
-	const char *protocol = spoken, *wanted;
-	json_object *requirements = NULL;
-
-	if (js_read(table, err, JS_FIELD("protocol", &protocol),
-		JS_FIELD("requires", &requirements, .shape = JS_STRING_MAP)) < 0)
-		return -1;
-	if (!streq(protocol, spoken))
-		return error_set(
-		    err, ABX_VERSION, "\"protocol\" is %s, but abx speaks %s to this kind", protocol, spoken);
-	if ((wanted = js_as_string(js_get(requirements, "cli"))) == NULL)
-		return 0;
-
-	int verdict = version_satisfies(PACKAGE_VERSION, wanted);
-	if (verdict < 0)
-		return error_set(err, ABX_BAD_VALUE, "\"requires.cli\" must look like >=0.3");
-	return verdict ? 0 : error_set(err, ABX_VERSION, "it needs abx %s, and this is " PACKAGE_VERSION, wanted);
-}
-
-static int
-read_features(struct manifest *manifest, json_object *table, struct abx_error *err)
+read_features(struct section *section, struct abx_error *err)
 {
 	auto_json json_object *known = epp_capability_names(EPP_FEATURES);
 	json_object *names = NULL;
 
-	if (js_read(table, err, JS_FIELD("supported", &names, .shape = JS_STRINGS)) < 0)
+	if (section_read(section, err, JS_FIELD("supported", &names, .shape = JS_STRINGS)) < 0)
 		return -1;
 	js_foreach (name, names)
 		if (!js_contains(known, js_as_string(name)))
-			return error_set(
-			    err, ABX_BAD_VALUE, "\"supported\" holds the unknown feature \"%s\"", js_as_string(name));
-	manifest->capabilities |= epp_capabilities_from_names(names);
+			return section_fault(
+			    section, "supported", err, "holds the unknown feature \"%s\"", js_as_string(name));
+	section->manifest->capabilities |= epp_capabilities_from_names(names);
 	return 0;
 }
 
-/* An unknown extension is one from a later release, and goes unused. */
+/* An unknown extension may be one from a later release. */
 static int
-read_extensions(struct manifest *manifest, json_object *table, struct abx_error *err)
+read_extensions(struct section *section, struct abx_error *err)
 {
+	auto_json json_object *known = epp_capability_names(EPP_EXTENSIONS);
 	json_object *names = NULL;
 
-	if (js_read(table, err, JS_FIELD("supported", &names, .shape = JS_STRINGS)) < 0)
+	if (section_read(section, err, JS_FIELD("supported", &names, .shape = JS_STRINGS)) < 0)
 		return -1;
-	manifest->capabilities |= epp_capabilities_from_names(names) & EPP_EXTENSIONS;
+	js_foreach (name, names) {
+		if (js_contains(known, js_as_string(name)))
+			continue;
+
+		auto_free char *words =
+		    xformat("holds the unknown extension \"%s\", which goes unused", js_as_string(name));
+		section_warn(section, "supported", words);
+	}
+	section->manifest->capabilities |= epp_capabilities_from_names(names) & EPP_EXTENSIONS;
 	return 0;
 }
 
+/* For a table of lists of strings. */
 static int
-read_operations(struct manifest *manifest, json_object *table, struct abx_error *err)
+refuse_repeats(const struct section *section, struct abx_error *err)
 {
-	json_object *list;
+	js_foreach_member (list, section->table) {
+		auto_json json_object *seen = js_object();
 
-	if (table == NULL)
+		js_foreach (item, list.value) {
+			if (js_has(seen, js_as_string(item)))
+				return section_fault(section, list.key, err, "holds \"%s\" twice", js_as_string(item));
+			js_set(seen, JS_NULL(js_as_string(item)));
+		}
+	}
+	return 0;
+}
+
+static const char *
+operation_fault(const struct manifest *manifest, const char *consumer, const char *name)
+{
+	if (!epp_operation_known(name))
+		return "is no operation";
+	if (has_prefix(name, "code.") && !streq(manifest->kind, "node"))
+		return "only the kind node may list here; others use [extensions]";
+	return streq(name, "template.prepare") && streq(consumer, "python") ? "is for cli only" : NULL;
+}
+
+static int
+read_operations(struct section *section, struct abx_error *err)
+{
+	if (section->table == NULL)
 		return 0;
-	if (js_read(table, err, JS_FIELD("cli", &list, .required = true, .shape = JS_STRINGS),
-		JS_FIELD("python", &list, .required = true, .shape = JS_STRINGS)) < 0)
+	section->closed = true;
+	if (section_read(section, err, SECTION_TREE("cli", JS_STRINGS, .required = true),
+		SECTION_TREE("python", JS_STRINGS, .required = true)) < 0)
 		return -1;
-	js_foreach_member (consumer, table) {
-		if (list_index(JS_CHOICES("cli", "python"), consumer.key) < 0)
-			return error_set(err, ABX_BAD_VALUE, "\"%s\" is neither cli nor python", consumer.key);
-		js_foreach (name, consumer.value)
-			if (!epp_operation_known(js_as_string(name)))
-				return error_set(err, ABX_BAD_VALUE, "\"%s\" holds the unknown operation \"%s\"",
-				    consumer.key, js_as_string(name));
+	js_foreach_member (consumer, section->table) {
+		js_foreach (item, consumer.value) {
+			const char *name = js_as_string(item);
+			const char *fault = operation_fault(section->manifest, consumer.key, name);
+
+			if (fault != NULL)
+				return section_fault(section, consumer.key, err, "holds \"%s\", which %s", name, fault);
+		}
 	}
-	manifest->operations = table;
+	section->manifest->operations = section->table;
+	return refuse_repeats(section, err);
+}
+
+static int
+read_workflow(struct section *section, struct abx_error *err)
+{
+	json_object *inputs = NULL, *placeholders = NULL;
+
+	section->closed = true;
+	if (section_read(section, err,
+		JS_FIELD("inputs", &inputs, .shape = JS_STRINGS,
+		    .choices = JS_CHOICES("source", "image", "managed", "service")),
+		SECTION_TREE("startups", JS_STRINGS, .choices = JS_CHOICES("exec", "entrypoint", "none")),
+		JS_FIELD("source_placeholders", &placeholders, .shape = JS_STRINGS,
+		    .choices = JS_CHOICES("<region>", "<tag>"))) < 0)
+		return -1;
+	if (js_count(placeholders) > 0 &&
+	    !(js_contains(inputs, "source") &&
+		js_contains(js_get(section->manifest->operations, "cli"), "template.prepare")))
+		return section_fault(
+		    section, "source_placeholders", err, "needs the input source and the operation template.prepare");
+	return refuse_repeats(section, err);
+}
+
+/* It serves other tools' template generators, so only its types matter here. */
+static int
+read_template(struct section *section, struct abx_error *err)
+{
+	json_object *ports = NULL;
+
+	if (section_read(section, err, SECTION_TEXT("base_image"), SECTION_FLAG("entrypoint_replaceable"),
+		SECTION_TEXT("server_start", .choices = JS_CHOICES("image_cmd", "platform_start_cmd")),
+		SECTION_TREE("cmd", JS_STRINGS), SECTION_TEXT("start_cmd"), SECTION_TEXT("ready_cmd"),
+		SECTION_TEXT("arch"), SECTION_TEXT("user"), SECTION_TEXT("workdir"), SECTION_TEXT("registry"),
+		JS_FIELD("reserved_ports", &ports, .shape = JS_ARRAY)) < 0)
+		return -1;
+	js_foreach (port, ports)
+		if (!js_is(port, json_type_int) || js_as_number(port) < 1 || js_as_number(port) > UINT16_MAX)
+			return section_fault(
+			    section, "reserved_ports", err, "must hold numbers from 1 to %d", UINT16_MAX);
 	return 0;
 }
 
-static int
-check_variable_names(const char *key, json_object *names, struct abx_error *err)
+/* In the order in which they are read. */
+static const struct {
+	const char *name;
+	int (*read)(struct section *, struct abx_error *);
+} tables[] = {
+	{ "provider", read_provider },
+	{ "runtime", manifest_read_runtime },
+	{ "compat", manifest_read_compat },
+	{ "endpoint", manifest_read_endpoint },
+	{ "features", read_features },
+	{ "extensions", read_extensions },
+	{ "operations", read_operations },
+	{ "workflow", read_workflow },
+	{ "security", manifest_read_security },
+	{ "core", manifest_read_core },
+	{ "config", manifest_read_config },
+	{ "auth", manifest_read_auth },
+	{ "commands", descriptor_read_all },
+	{ "template", read_template },
+};
+
+static bool
+is_required(const struct manifest *manifest, const char *table)
 {
-	js_foreach (item, names) {
-		const char *name = js_as_string(item);
-
-		if (!is_set(name) || isdigit((unsigned char)name[0]) ||
-		    name[strspn(name, LOWER UPPER DIGITS "_")] != '\0')
-			return error_set(
-			    err, ABX_BAD_VALUE, "\"%s\" holds \"%s\", which is no variable's name", key, name);
-		for (const char *const *prefix = JS_CHOICES("ABX_", "E2B_", "ALICLOUD_"); *prefix != NULL; prefix++)
-			if (strncasecmp(name, *prefix, strlen(*prefix)) == 0)
-				return error_set(
-				    err, ABX_BAD_VALUE, "\"%s\" may not name %s: %s* is reserved", key, name, *prefix);
-	}
-	return 0;
-}
-
-static int
-read_security(struct manifest *manifest, json_object *table, struct abx_error *err)
-{
-	json_object *list;
-	bool flag;
-
-	if (js_read(table, err, JS_FIELD("env_passthrough", &manifest->env_passthrough, .shape = JS_STRINGS),
-		JS_FIELD("network", &list, .shape = JS_STRINGS),
-		JS_FIELD(
-		    "filesystem", &list, .shape = JS_STRINGS, .choices = JS_CHOICES("data_dir", "cwd", "home", "any")),
-		JS_FIELD("spawns_processes", &flag)) < 0)
-		return -1;
-	return check_variable_names("env_passthrough", manifest->env_passthrough, err);
-}
-
-static int
-read_core(struct manifest *manifest, json_object *table, struct abx_error *err)
-{
-	return js_read(table, err,
-	    JS_FIELD("inherit", &manifest->inherit, .shape = JS_STRINGS,
-		.choices = JS_CHOICES("sandbox_api_key", "sandbox_base_url", "sandbox_domain")));
-}
-
-static int
-read_auth(struct manifest *manifest, json_object *table, struct abx_error *err)
-{
-	if (js_read(table, err, JS_FIELD("any_of", &manifest->auth_any_of, .shape = JS_ARRAY)) < 0)
-		return -1;
-	js_foreach (group, manifest->auth_any_of) {
-		auto_json json_object *alone = js_object(JS_REF("any_of[]", group));
-		json_object *keys;
-
-		if (js_read(alone, err, JS_FIELD("any_of[]", &keys, .shape = JS_STRINGS)) < 0)
-			return -1;
-	}
-	return 0;
-}
-
-static int
-read_field(struct config_field *field, json_object *table, struct abx_error *err)
-{
-	if (!islower((unsigned char)field->key[0]) || field->key[strspn(field->key, LOWER DIGITS "_")] != '\0')
-		return error_set(err, ABX_BAD_VALUE, "a key must be lower-case letters, digits and underscores");
-
-	field->type = "string";
-	if (js_read(table, err,
-		JS_FIELD("type", &field->type,
-		    .choices = JS_CHOICES("string", "str", "int", "float", "bool", "enum", "path", "url", "csv")),
-		JS_FIELD("required", &field->required), JS_FIELD("secret", &field->secret),
-		JS_FIELD("credential", &field->credential), JS_FIELD("default", &field->fallback),
-		JS_FIELD("choices", &field->choices, .shape = JS_STRINGS),
-		JS_FIELD("env", &field->env, .shape = JS_STRINGS)) < 0)
-		return -1;
-	if (js_is(field->fallback, json_type_array) || js_is(field->fallback, json_type_object) ||
-	    streq(js_as_text(field->fallback), ""))
-		field->fallback = NULL;
-	if (field->secret && field->fallback != NULL)
-		return error_set(err, ABX_BAD_VALUE, "a secret cannot have a default");
-	if (streq(field->type, "enum") && js_count(field->choices) == 0)
-		return error_set(err, ABX_BAD_VALUE, "an enum needs \"choices\"");
-	return check_variable_names("env", field->env, err);
-}
-
-static int
-read_config(struct manifest *manifest, json_object *table, struct abx_error *err)
-{
-	json_object *fields = NULL;
-
-	if (js_read(table, err, JS_FIELD("fields", &fields, .shape = JS_OBJECT)) < 0)
-		return -1;
-	manifest->fields = xalloc(js_count(fields) * sizeof(*manifest->fields));
-	js_foreach_member (member, fields) {
-		struct config_field *field = &manifest->fields[manifest->field_count++];
-
-		field->key = member.key;
-		if (read_field(field, member.value, err) < 0)
-			return error_wrap(err, "field %s", member.key);
-	}
-	return 0;
+	if (streq(table, "endpoint"))
+		return streq(manifest->kind, "rest");
+	if (streq(table, "operations"))
+		return js_has(manifest->tree, "operation_contract_version");
+	return list_index(JS_CHOICES("provider", "runtime", "features"), table) >= 0;
 }
 
 static int
 read_tables(struct manifest *manifest, struct abx_error *err)
 {
-	static const struct {
-		const char *name;
-		int (*read)(struct manifest *, json_object *, struct abx_error *);
-		bool required;
-	} tables[] = {
-		{ "provider", read_provider, true },
-		{ "runtime", read_runtime, true },
-		{ "compat", read_compat, false },
-		{ "features", read_features, true },
-		{ "extensions", read_extensions, false },
-		{ "operations", read_operations, false },
-		{ "security", read_security, false },
-		{ "core", read_core, false },
-		{ "auth", read_auth, false },
-		{ "config", read_config, false },
-		{ "commands", descriptor_read_all, false },
+	struct section top = { .manifest = manifest, .table = manifest->tree };
+	int64_t format = 1, contract = EPP_CONTRACT_VERSION;
+	json_object *table;
+	struct js_field fields[2 + countof(tables) + 1] = {
+		JS_FIELD("manifest_version", &format, .required = true),
+		JS_FIELD("operation_contract_version", &contract, .required = js_has(top.table, "operations")),
 	};
-	int64_t format, contract = EPP_CONTRACT_VERSION;
 
-	if (js_read(manifest->tree, err, JS_FIELD("manifest_version", &format, .required = true),
-		JS_FIELD("operation_contract_version", &contract)) < 0)
+	for (size_t i = 0; i < countof(tables); i++)
+		fields[2 + i] = (struct js_field)JS_FIELD(tables[i].name, &table, .shape = JS_OBJECT);
+	if (section_read_fields(&top, fields, err) < 0)
 		return -1;
 	if (format != 1 || contract != EPP_CONTRACT_VERSION)
-		return error_set(err, ABX_BAD_VALUE, "\"%s\" must be 1",
-		    format != 1 ? "manifest_version" : "operation_contract_version");
+		return section_fault(&top, fields[format != 1 ? 0 : 1].name, err, "must be 1");
 
 	for (size_t i = 0; i < countof(tables); i++) {
-		json_object *table = js_get(manifest->tree, tables[i].name);
+		struct section section = section_enter(&top, tables[i].name);
 
-		if (table == NULL && tables[i].required)
+		if (section.table == NULL && is_required(manifest, tables[i].name))
 			return error_set(err, ABX_BAD_VALUE, "[%s] is missing", tables[i].name);
-		if (tables[i].read(manifest, table, err) < 0)
-			return error_wrap(err, "[%s]", tables[i].name);
+		if (tables[i].read(&section, err) < 0)
+			return -1;
 	}
 	return 0;
 }
 
 struct manifest *
-manifest_load(const char *root, struct abx_error *err)
+manifest_load_as(const char *root, const char *origin, struct abx_error *err)
 {
-	auto_free char *path = xformat("%s/" MANIFEST_NAME, root);
+	auto_free char *path = xformat("%s/" MANIFEST_NAME, root), *shown = xformat("%s/" MANIFEST_NAME, origin);
 	size_t len;
 	auto_free char *text = read_file_at(AT_FDCWD, path, MANIFEST_MAX, &len);
 	char fault[256];
 
 	if (text == NULL) {
-		error_errno(err, ABX_MANIFEST, "cannot read %s", path);
+		if (errno == EFBIG)
+			error_set(err, ABX_MANIFEST, "%s is larger than %zu KiB", shown, MANIFEST_MAX / KIB);
+		else
+			error_errno(err, ABX_MANIFEST, "cannot read %s", shown);
 		return NULL;
 	}
 
-	struct manifest *manifest = xalloc(sizeof(*manifest));
-	manifest->tree = toml_parse(text, len, fault, sizeof(fault));
-	if (manifest->tree == NULL)
+	auto_manifest struct manifest *manifest = xalloc(sizeof(*manifest));
+	if ((manifest->tree = toml_parse(text, len, fault, sizeof(fault))) == NULL)
 		error_set(err, ABX_MANIFEST, "%s", fault);
-	else if (read_tables(manifest, err) == 0)
-		return manifest;
-	error_recode(err, err->code == ABX_VERSION ? ABX_VERSION : ABX_MANIFEST, "%s", path);
-	manifest_free(manifest);
-	return NULL;
+	if (manifest->tree == NULL || read_tables(manifest, err) < 0) {
+		error_recode(err, err->code == ABX_VERSION ? ABX_VERSION : ABX_MANIFEST, "%s", shown);
+		return NULL;
+	}
+	for (size_t i = 0; i < manifest->warnings.count; i++) {
+		auto_free char *bare = manifest->warnings.items[i];
+
+		manifest->warnings.items[i] = xformat("%s: %s", shown, bare);
+	}
+	return take(&manifest);
+}
+
+struct manifest *
+manifest_load(const char *root, struct abx_error *err)
+{
+	return manifest_load_as(root, root, err);
 }
 
 void
@@ -320,8 +270,16 @@ manifest_free(struct manifest *manifest)
 	if (manifest == NULL)
 		return;
 	js_release(&manifest->tree);
+	strv_release(&manifest->warnings);
+	free(manifest->entry);
 	free(manifest->fields);
 	free(manifest);
+}
+
+void
+manifest_release(struct manifest **slot)
+{
+	manifest_free(take(slot));
 }
 
 const struct config_field *

@@ -13,11 +13,12 @@ struct config_field {
 	json_object *choices, *env;
 };
 
-/* Everything is lent from tree.  A list that the file lacks is NULL, which reads as empty. */
+/* All but entry and warnings is lent from tree.  A list that the file lacks is NULL, which reads as empty. */
 struct manifest {
 	json_object *tree;
 	const char *id, *name, *version, *kind;
-	json_object *command;
+	json_object *command; /* of the kind exec: the one for this machine */
+	char *entry;          /* of the kind node */
 	int64_t startup_timeout_ms, call_timeout_ms;
 	uint64_t capabilities;
 	json_object *operations; /* NULL in the plain dialect */
@@ -25,11 +26,18 @@ struct manifest {
 	json_object *descriptors; /* of its management commands, by id */
 	struct config_field *fields;
 	size_t field_count;
+	struct strv warnings; /* about what was skipped, each with its file and line */
 };
+
+#define auto_manifest __attribute__((cleanup(manifest_release)))
 
 /* Read and check the manifest in a provider's folder.  The error is ABX_MANIFEST or ABX_VERSION. */
 struct manifest *manifest_load(const char *root, struct abx_error *err);
 void manifest_free(struct manifest *manifest);
+void manifest_release(struct manifest **slot);
+
+/* The same for a copy, where messages name the folder origin instead. */
+struct manifest *manifest_load_as(const char *root, const char *origin, struct abx_error *err);
 
 bool manifest_id_valid(const char *id);
 const struct config_field *manifest_field(const struct manifest *manifest, const char *key);

@@ -178,7 +178,7 @@ def test_a_bad_descriptor_makes_the_manifest_unusable(abx, api):
         (command_table({"id": "a", "output_schema": {"const": nested(15)}}), "more than 16 levels"),
         (
             command_table({"id": "a", "input_schema": {**CLOSED, "properties": {"n": {"pattern": "x"}}}}),
-            "entry 1 (a): input_schema.properties.n.pattern is not a supported keyword",
+            "line 19: [[commands.entries]]: input_schema.properties.n.pattern is not a supported keyword",
         ),
         (COMMANDS.replace("commands/1", "commands/2"), "provider-commands/1"),
     ]:
