@@ -77,12 +77,29 @@ js_print(json_object *value, size_t *ret_len)
 	return xcheck((void *)json_object_to_json_string_length(value, PRINT_FLAGS, ret_len));
 }
 
+/* Before 0.17, json-c breaks a line inside [] and {}.  No string holds a raw line break. */
+static char *
+close_empty_containers(char *text)
+{
+	char *out = text;
+
+	for (const char *in = text; (*out++ = *in) != '\0'; in++) {
+		size_t gap = (*in == '[' || *in == '{') && in[1] == '\n' ? strspn(in + 1, "\n ") : 0;
+
+		if (in[gap + 1] == ']' || in[gap + 1] == '}')
+			in += gap;
+	}
+	return text;
+}
+
 const char *
 js_print_pretty(json_object *value)
 {
 	int flags = PRINT_FLAGS | JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED;
 
-	return xcheck((void *)json_object_to_json_string_ext(value, flags));
+	if (value == NULL)
+		return "null";
+	return close_empty_containers(xcheck((void *)json_object_to_json_string_ext(value, flags)));
 }
 
 json_object *
