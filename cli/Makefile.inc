@@ -22,8 +22,10 @@ libexec_abx_abx_cli_SOURCES = \
 	cli/main.c \
 	cli/output.c cli/output.h \
 	cli/path.c cli/path.h \
+	cli/cmd_install.c cli/consent.c cli/consent.h cli/plan.c cli/plan.h cli/payload.c cli/payload.h \
+	cli/source.c cli/source.h cli/source_archive.c cli/source_git.c cli/source_registry.c \
 	cli/receipt.c cli/receipt.h \
 	cli/sandbox.c cli/sandbox.h \
 	cli/store.c cli/store.h \
 	cli/transfer.h cli/download.c cli/upload.c
-libexec_abx_abx_cli_LDADD = $(home_libs) $(CURL_LIBS) $(WSLAY_LIBS)
+libexec_abx_abx_cli_LDADD = $(home_libs) $(CURL_LIBS) $(PIPELINE_LIBS) $(WSLAY_LIBS)

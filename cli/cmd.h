@@ -10,6 +10,7 @@ extern const struct command cmd_code, cmd_context;
 extern const struct command cmd_upload, cmd_download, cmd_files;
 extern const struct command cmd_provider, cmd_engine, cmd_management, cmd_management_run;
 extern const struct command cmd_config, cmd_provider_config, cmd_doctor, cmd_provider_doctor;
+extern const struct command cmd_install, cmd_update, cmd_uninstall, cmd_plugin, cmd_add, cmd_remove;
 
 #define ID_OPERAND OPERANDS("ID", 1)
 #define YES_FLAG FLAG("yes", 'y', .help = "Do not ask first")

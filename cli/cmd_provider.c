@@ -1,15 +1,10 @@
-/* abx provider list and install.  Neither needs the engine. */
-#include <sys/stat.h>
-
+/* abx provider list, info and default.  None needs the engine. */
 #include "cli/cmd.h"
 #include "cli/connection.h"
+#include "cli/layers.h"
 #include "cli/output.h"
-#include "cli/receipt.h"
-#include "cli/store.h"
-#include "engine/digest.h"
-#include "engine/home.h"
-#include "engine/sdk_entry.h"
-#include "epp/text.h"
+#include "cli/settings.h"
+#include "cli/source.h"
 
 /* "exec(run,stream) pty" from exec.run, exec.stream and pty. */
 static json_object *
@@ -47,115 +42,168 @@ handle_list(struct invocation *, struct abx_error *err)
 	if (chosen == NULL)
 		return -1;
 	js_foreach (provider, providers) {
-		const char *id = js_as_string(js_get(provider, "id")), *fault = js_as_string(js_get(provider, "error"));
+		const char *id = js_as_string(js_get(provider, "id"));
+		struct abx_error fault;
+		auto_plugin struct plugin *intact = catalog_get_intact(id, &fault);
 
-		if (fault != NULL)
-			output_notice("%s cannot be used: %s", id, fault);
+		if (intact == NULL)
+			output_notice("%s cannot be used: %s", id, fault.msg);
 		js_append(rows,
 		    js_object(JS_STR("ID", id), JS_REF("Name", js_get(provider, "name")),
 			JS_REF("Version", js_get(provider, "version")), JS_REF("Kind", js_get(provider, "kind")),
 			JS_REF("Trust", js_get(provider, "trust")),
 			JS_OWN("Features", grouped_features(js_get(provider, "features"))),
-			JS_STR("Default", streq(id, chosen) ? "yes" : "")));
+			JS_STR("Default", streq(id, chosen) ? "yes" : ""),
+			JS_OPTIONAL(JS_STR("error", intact == NULL && output.json ? fault.msg : NULL))));
 	}
 	output_table(rows);
 	return 0;
 }
 
-static int
-install(const struct invocation *inv, const char *root, const struct manifest *manifest, struct abx_error *err)
+static json_object *
+describe_fields(const struct manifest *manifest)
 {
-	bool link = flag_given(inv, "link"), force = flag_given(inv, "force");
-	auto_strv struct strv paths = { 0 };
-	auto_json json_object *receipt = NULL;
+	json_object *fields = js_array(), *tables = js_get(js_get(manifest->tree, "config"), "fields");
 
-	if (store_check_id(manifest->id, force, err) < 0 || (!link && store_check_tree(root, &paths, err) < 0) ||
-	    (receipt = receipt_new(manifest, root, link, err)) == NULL)
+	for (const struct config_field *field = manifest->fields; field < manifest->fields + manifest->field_count;
+	     field++)
+		js_append(fields,
+		    js_object(JS_STR("key", field->key),
+			JS_STR("type", streq(field->type, "string") ? "str" : field->type),
+			JS_BOOL("required", field->required), JS_BOOL("secret", field->secret),
+			JS_REF("default", field->fallback), JS_OPTIONAL(JS_REF("choices", field->choices)),
+			JS_OPTIONAL(JS_REF("env", field->env)),
+			JS_STR("description", source_text(js_get(tables, field->key), "description"))));
+	return fields;
+}
+
+static json_object *
+or_empty(json_object *list)
+{
+	return list != NULL ? js_ref(list) : js_array();
+}
+
+static void
+print_info(const struct plugin *plugin, json_object *info)
+{
+	auto_free char *origin = source_describe(js_get(plugin->receipt, "source"));
+	auto_json json_object *record = js_object(JS_REF("ID", js_get(info, "id")),
+	    JS_REF("Name", js_get(info, "name")), JS_REF("Version", js_get(info, "version")),
+	    JS_REF("Description", js_get(js_get(plugin->manifest->tree, "provider"), "description")),
+	    JS_REF("Kind", js_get(info, "kind")), JS_OWN("Features", grouped_features(js_get(info, "features"))),
+	    JS_OWN("Extensions", grouped_features(js_get(info, "extensions"))),
+	    JS_REF("Default", js_get(info, "default")), JS_STR("Trust", plugin->trust), JS_STR("Source", origin),
+	    JS_REF("Commit", js_get(js_get(plugin->receipt, "source"), "commit")),
+	    JS_STR("Digest", plugin->tree_sha256), JS_REF("Installed", js_get(plugin->receipt, "installed_at")),
+	    JS_STR("Folder", plugin->root), JS_REF("Error", js_get(info, "error")));
+	auto_json json_object *options = js_array();
+
+	js_foreach (field, js_get(info, "config_fields"))
+		js_append(options,
+		    js_object(JS_REF("Option", js_get(field, "key")), JS_REF("Type", js_get(field, "type")),
+			JS_REF("Default", js_get(field, "default")),
+			JS_REF("Description", js_get(field, "description"))));
+	output_record(record);
+	if (js_count(options) > 0)
+		putchar('\n');
+	output_table(options);
+}
+
+static int
+handle_info(struct invocation *inv, struct abx_error *err)
+{
+	auto_plugin struct plugin *plugin = catalog_get(operand(inv, 0), err);
+	auto_free char *chosen = plugin != NULL ? connection_default_provider(err) : NULL;
+
+	if (chosen == NULL)
 		return -1;
 
-	auto_json json_object *facts = receipt_facts(receipt, manifest);
-	auto_free char *question = xformat("Install %s, which will run with all your rights?", manifest->id);
-	if (!output.quiet)
-		output_facts(facts);
-	if ((!flag_given(inv, "yes") && output_confirm(question, err) < 0) ||
-	    store_install(receipt, root, &paths, force, err) < 0)
-		return -1;
-
-	auto_json json_object *result = js_object(JS_STR("id", manifest->id), JS_STR("version", manifest->version),
-	    JS_REF("trust", js_get(receipt, "trust")), JS_NULL("commit"),
-	    JS_REF("tree_sha256", js_get(receipt, "tree_sha256")));
-	output_success(result, "Installed %s %s", manifest->id, manifest->version);
+	const struct manifest *manifest = plugin->manifest;
+	json_object *workflow = js_get(manifest->tree, "workflow");
+	auto_json json_object *info = js_object(JS_STR("id", manifest->id), JS_STR("name", manifest->name),
+	    JS_STR("name_zh", source_text(js_get(manifest->tree, "provider"), "name_zh")),
+	    JS_STR("version", manifest->version), JS_STR("kind", manifest->kind),
+	    JS_OWN("features", epp_capability_names(manifest->capabilities & EPP_FEATURES)),
+	    JS_OWN("extensions", epp_capability_names(manifest->capabilities & EPP_EXTENSIONS)),
+	    JS_REF("operation_contract_version", js_get(manifest->tree, "operation_contract_version")),
+	    JS_REF("operations", manifest->operations), JS_OWN("workflow_inputs", or_empty(js_get(workflow, "inputs"))),
+	    JS_OWN("startup_modes", or_empty(js_get(workflow, "startups"))),
+	    JS_OWN("config_fields", describe_fields(manifest)), JS_OWN("inherit", or_empty(manifest->inherit)),
+	    JS_BOOL("default", streq(chosen, manifest->id)), JS_STR("trust", plugin->trust),
+	    JS_REF("install", plugin->receipt), JS_STR("error", plugin_verify(plugin, err) < 0 ? err->msg : NULL));
+	if (output.json)
+		output_json(info);
+	else
+		print_info(plugin, info);
 	return 0;
 }
 
-/* A built-in is trusted as abx is, so there is nothing to ask. */
 static int
-install_builtin(const struct invocation *inv, const char *id, struct abx_error *err)
+change_default(struct invocation *inv, struct abx_error *err)
 {
-	auto_free char *receipt_path = home_path("providers/%s/" RECEIPT_NAME, id);
-	auto_plugin struct plugin *plugin = catalog_get(id, err);
+	const char *id = operand(inv, 0);
+	auto_plugin struct plugin *plugin = id != NULL ? catalog_get(id, err) : NULL;
 
-	if (plugin == NULL)
-		return -1;
-	if (store_is_reserved(id)) {
-		error_set(err, ABX_INSTALL, "the Python SDK never sends %s to the engine", id);
-		return error_suggest(err, "It is built in, and abx uses it without being installed.");
+	if (id != NULL && flag_given(inv, "unset")) {
+		error_set(err, ABX_BAD_VALUE, "give an ID or --unset, not both");
+		return invocation_misuse(inv, err);
 	}
-	if (access(receipt_path, F_OK) == 0 && !sdk_entry_exists(id) && !flag_given(inv, "force"))
-		return error_set(
-		    err, ABX_CONFLICT, "another provider is installed as %s, which the Python SDK uses", id);
-	if (sdk_entry_write(plugin->manifest, err) < 0)
+	if ((id != NULL && plugin == NULL) || settings_set_default_provider(id, err) < 0)
 		return -1;
-
-	auto_json json_object *result = js_object(JS_STR("id", id), JS_STR("version", plugin->manifest->version),
-	    JS_STR("trust", plugin->trust), JS_NULL("commit"), JS_STR("tree_sha256", ""));
-	output_success(result, "The Python SDK can now use the built-in provider %s", id);
+	layers_forget();
 	return 0;
 }
 
 static int
-install_folder(const struct invocation *inv, struct abx_error *err)
+handle_default(struct invocation *inv, struct abx_error *err)
 {
-	auto_free char *root = realpath(operand(inv, 0), NULL);
-	struct stat st;
+	static const char *const sources[] = { [LAYER_NONE] = "builtin",
+		[LAYER_ENVIRONMENT] = "env",
+		[LAYER_PROJECT] = "dotenv",
+		[LAYER_SECRETS] = "dotenv",
+		[LAYER_CONFIG] = "config" };
+	bool changes = operand(inv, 0) != NULL || flag_given(inv, "unset");
+	auto_setting struct setting setting = { 0 };
 
-	if (root == NULL || stat(root, &st) < 0 || !S_ISDIR(st.st_mode)) {
-		error_set(err, ABX_INSTALL, "cannot install %s: %s", operand(inv, 0),
-		    strerror(root == NULL ? errno : ENOTDIR));
-		return error_suggest(
-		    err, "Name a local folder that holds an " MANIFEST_NAME ", or a built-in provider.");
-	}
-	if (!utf8_valid(root, strlen(root)))
-		return error_set(err, ABX_INSTALL, "the path %s is not UTF-8", root);
+	if ((changes && change_default(inv, err) < 0) || setting_resolve_core(&setting, "provider", err) < 0)
+		return -1;
 
-	struct manifest *manifest = manifest_load(root, err);
-	int status = manifest == NULL ? -1 : install(inv, root, manifest, err);
-	manifest_free(manifest);
-	return status;
+	const char *id = setting.value != NULL ? js_as_text(setting.value) : DEFAULT_PROVIDER;
+	auto_json json_object *result = js_object(JS_STR("default", id), JS_STR("source", sources[setting.layer]));
+	if (changes && setting.layer != LAYER_NONE && setting.layer != LAYER_CONFIG)
+		output_notice(SETTINGS_CONFIG " was changed, but %s comes first", setting.origin);
+	if (changes)
+		output_success(result, "The default provider is %s", id);
+	else if (output.json)
+		output_json(result);
+	else
+		output_line("%s", id);
+	return 0;
 }
 
-static int
-handle_install(struct invocation *inv, struct abx_error *err)
-{
-	return catalog_is_builtin(operand(inv, 0)) ? install_builtin(inv, operand(inv, 0), err)
-						   : install_folder(inv, err);
-}
+static const struct command provider_default = {
+	.name = "default",
+	.summary = "Show or set the provider that is used when none is named",
+	.operands = "[ID]",
+	.max_operands = 1,
+	.flags = FLAGS(FLAG("unset", .help = "Go back to " DEFAULT_PROVIDER)),
+	.handler = handle_default,
+};
 
 static const struct command provider_list = { "list", "List the providers", .handler = handle_list };
-
-static const struct command provider_install = {
-	.name = "install",
-	.summary = "Install a provider from a folder, or offer a built-in to the Python SDK",
-	.details = "A provider is a program that runs as you, outside any sandbox. Install only what you trust.",
-	OPERANDS("DIR|BUILT-IN", 1),
-	.flags = FLAGS(FLAG("link", .help = "Use the folder where it is, unchecked, instead of a copy"),
-	    FLAG("force", .help = "Replace an installed provider; its data is kept"), YES_FLAG),
-	.handler = handle_install,
-};
+static const struct command provider_info = { "info", "Describe a provider", ID_OPERAND, .handler = handle_info };
+static const struct command provider_show = { "show", "The same as info", ID_OPERAND, .handler = handle_info };
 
 const struct command cmd_provider = {
 	.name = "provider",
 	.summary = "Manage providers and the engine",
-	.subcommands = SUBCOMMANDS(&provider_list, &provider_install, &cmd_management, &cmd_management_run,
-	    &cmd_provider_config, &cmd_provider_doctor, &cmd_engine),
+	.subcommands = SUBCOMMANDS(&provider_list, &provider_info, &provider_show, &cmd_install, &cmd_update,
+	    &cmd_uninstall, &provider_default, &cmd_management, &cmd_management_run, &cmd_provider_config,
+	    &cmd_provider_doctor, &cmd_engine),
+};
+
+const struct command cmd_plugin = {
+	.name = "plugin",
+	.summary = "Other names for provider install, list and uninstall",
+	.subcommands = SUBCOMMANDS(&cmd_add, &provider_list, &cmd_remove),
 };

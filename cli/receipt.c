@@ -1,5 +1,8 @@
 #include "cli/receipt.h"
 
+#include <fcntl.h>
+
+#include "cli/source.h"
 #include "engine/digest.h"
 
 static json_object *
@@ -19,16 +22,16 @@ list_or_empty(json_object *table, const char *key)
 	return js_has(table, key) ? js_ref(js_get(table, key)) : js_array();
 }
 
+/* The other tools know no command by architecture, and record the common one. */
 static json_object *
 runtime_of(const struct manifest *manifest)
 {
-	const char *entry = js_as_string(js_get(js_get(manifest->tree, "runtime"), "entry"));
-	const char *base_url = js_as_string(js_get(js_get(manifest->tree, "endpoint"), "base_url"));
-	const char *detail = streq(manifest->kind, "node") ? entry : base_url;
+	json_object *common = js_get(js_get(manifest->tree, "runtime"), "command");
+	const char *base_url = source_text(js_get(manifest->tree, "endpoint"), "base_url");
 
 	if (streq(manifest->kind, "exec"))
-		return js_ref(manifest->command);
-	return js_strings(JS_CHOICES(manifest->kind, detail != NULL ? detail : ""));
+		return js_ref(common != NULL ? common : manifest->command);
+	return js_strings(JS_CHOICES(manifest->kind, manifest->entry != NULL ? manifest->entry : base_url));
 }
 
 static json_object *
@@ -60,57 +63,39 @@ consent_of(const struct manifest *manifest)
 	return consent;
 }
 
+/* The other tools give what comes from a registry the trust "local". */
+static const char *
+trust_of(json_object *source)
+{
+	if (source_is(source, "git") || source_is(source, "archive"))
+		return source_is_pinned(source) ? "pinned" : "unpinned";
+	return source_is(source, "link") ? "link" : "local";
+}
+
 json_object *
-receipt_new(const struct manifest *manifest, const char *root, bool link, struct abx_error *err)
+receipt_new(const struct manifest *manifest, const char *root, json_object *source, struct abx_error *err)
 {
 	auto_free char *manifest_path = xformat("%s/" MANIFEST_NAME, root);
 	auto_free char *now = xformat("%.19sZ", iso_time_format(wall_ms()).text);
-	const char *trust = link ? "link" : "local";
 	struct digest tree = { "" }, manifest_digest;
 
-	if (digest_file(manifest_path, &manifest_digest, err) < 0 || (!link && digest_tree(root, &tree, err) < 0))
+	if (digest_file(manifest_path, &manifest_digest, err) < 0 ||
+	    (!source_is(source, "link") && digest_tree(root, &tree, err) < 0))
 		return NULL;
 	return js_object(JS_INT("receipt_version", RECEIPT_VERSION), JS_STR("id", manifest->id),
-	    JS_STR("version", manifest->version),
-	    JS_OWN("source", js_object(JS_STR("type", trust), JS_STR("path", root))), JS_STR("tree_sha256", tree.hex),
-	    JS_STR("manifest_sha256", manifest_digest.hex), JS_STR("trust", trust),
+	    JS_STR("version", manifest->version), JS_REF("source", source), JS_STR("tree_sha256", tree.hex),
+	    JS_STR("manifest_sha256", manifest_digest.hex), JS_STR("trust", trust_of(source)),
 	    JS_OWN("consented", consent_of(manifest)), JS_STR("installed_at", now),
 	    JS_OWN("installed_by", js_object(JS_STR("name", PACKAGE_NAME), JS_STR("version", PACKAGE_VERSION))));
 }
 
-/* The items of a list, or one member of each, between blanks. */
-static json_object *
-joined(json_object *list, const char *member)
+int
+receipt_write(json_object *receipt, const char *folder, struct abx_error *err)
 {
-	auto_buf struct buf text = { 0 };
+	auto_json json_object *sorted = js_sorted(receipt);
+	auto_free char *text = xformat("%s\n", js_print_pretty(sorted)), *path = xformat("%s/" RECEIPT_NAME, folder);
 
-	js_foreach (item, list)
-		buf_printf(
-		    &text, "%s%s", item_index > 0 ? " " : "", js_as_text(member != NULL ? js_get(item, member) : item));
-	return js_string(buf_text(&text));
-}
-
-json_object *
-receipt_facts(json_object *receipt, const struct manifest *manifest)
-{
-	json_object *consent = js_get(receipt, "consented"), *security = js_get(consent, "security");
-	auto_json json_object *aliases = js_array();
-
-	/* A field may be filled from any variable that it names, an unrelated secret too. */
-	for (size_t i = 0; i < manifest->field_count; i++)
-		js_foreach (alias, manifest->fields[i].env)
-			js_append(aliases, js_ref(alias));
-	js_foreach (name, manifest->env_passthrough)
-		js_append(aliases, js_ref(name));
-	return js_object(JS_STR("Provider", manifest->id), JS_STR("Version", manifest->version),
-	    JS_REF("Source", js_get(js_get(receipt, "source"), "path")), JS_REF("Trust", js_get(receipt, "trust")),
-	    JS_REF("Digest", js_get(receipt, "tree_sha256")), JS_OWN("Runs", joined(js_get(consent, "runtime"), NULL)),
-	    JS_OWN("Features", joined(js_get(consent, "features"), NULL)),
-	    JS_OWN("Commands", joined(js_get(consent, "commands"), "id")),
-	    JS_OWN("Options", joined(js_get(consent, "fields"), NULL)),
-	    JS_OWN("Inherits", joined(js_get(consent, "inherit"), NULL)),
-	    JS_OWN("Reads variables", joined(aliases, NULL)),
-	    JS_OWN("Declared network", joined(js_get(security, "network"), NULL)),
-	    JS_OWN("Declared files", joined(js_get(security, "filesystem"), NULL)),
-	    JS_REF("Starts processes", js_get(security, "spawns_processes")));
+	if (write_file_at(AT_FDCWD, path, O_CREAT | O_EXCL, 0600, text) < 0)
+		return error_errno(err, ABX_INSTALL, "cannot write %s", path);
+	return 0;
 }

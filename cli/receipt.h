@@ -3,8 +3,7 @@
 
 #include "engine/manifest.h"
 
-/* For the provider in the folder root.  Unless it is a link, this reads all its files. */
-json_object *receipt_new(const struct manifest *manifest, const char *root, bool link, struct abx_error *err);
+/* For the provider in the folder root, fetched from source.  Unless that is a link, this reads all its files. */
+json_object *receipt_new(const struct manifest *manifest, const char *root, json_object *source, struct abx_error *err);
 
-/* What the user is asked to agree to, as titles and text. */
-json_object *receipt_facts(json_object *receipt, const struct manifest *manifest);
+int receipt_write(json_object *receipt, const char *folder, struct abx_error *err);

@@ -1,26 +1,28 @@
 #include "cli/store.h"
 
-#include <ctype.h>
 #include <fcntl.h>
-#include <fnmatch.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "cli/interrupt.h"
 #include "engine/catalog.h"
-#include "engine/digest.h"
 #include "engine/home.h"
+#include "engine/integrity.h"
 #include "epp/text.h"
 #include "epp/tree.h"
 
-#define FILES_MAX 2000
-#define FILE_MAX_MIB 10
-#define TREE_MAX_MIB 50
 #define LOCK_NAME ".lock"
+#define LOCK_DRAFT ".staging/lock"
 #define LOCK_WAIT_MS 10000
 #define LOCK_POLL_MS 50
 #define LOCK_STALE_S 300
+#define STAGE_PREFIX "abx-" /* no id starts so, and the other tools name their stages by ids */
+#define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+
+#define auto_locked __attribute__((cleanup(unlock_store)))
 
 bool
 store_is_reserved(const char *id)
@@ -42,106 +44,6 @@ store_check_id(const char *id, bool replace, struct abx_error *err)
 	return error_suggest(err, "Give the provider another id in its " MANIFEST_NAME ".");
 }
 
-/* Whether every system that abx tools run on can hold this path. */
-static bool
-is_portable(const char *path)
-{
-	auto_free char *copy = xstrdup(path);
-
-	for (char *rest = copy, *part; (part = strsep(&rest, "/")) != NULL;)
-		if (fnmatch("@(*[. ]|@(con|prn|aux|nul|com[1-9]|lpt[1-9])?(.*))", part, FNM_EXTMATCH | FNM_CASEFOLD) ==
-		    0)
-			return false;
-	return strchr(path, '\\') == NULL && utf8_valid(path, strlen(path));
-}
-
-static int
-check_file(int root, const char *path, json_object *folded_paths, size_t *total, struct abx_error *err)
-{
-	auto_free char *folded = xstrdup(path);
-	struct stat st;
-
-	for (char *c = folded; *c != '\0'; c++)
-		*c = (char)tolower((unsigned char)*c);
-	if (js_has(folded_paths, folded))
-		return error_set(
-		    err, ABX_INSTALL, "%s and %s differ only in case", js_as_text(js_get(folded_paths, folded)), path);
-	js_set(folded_paths, JS_STR(folded, path));
-	if (!is_portable(path))
-		return error_set(err, ABX_INSTALL, "the name %s is not portable", path);
-	if (fstatat(root, path, &st, AT_SYMLINK_NOFOLLOW) < 0)
-		return error_errno(err, ABX_INSTALL, "cannot read %s", path);
-	if (st.st_nlink > 1)
-		return error_set(err, ABX_INSTALL, "%s is a hard link", path);
-	if ((size_t)st.st_size > FILE_MAX_MIB * MIB)
-		return error_set(err, ABX_INSTALL, "%s is larger than %d MiB", path, FILE_MAX_MIB);
-	if ((*total += st.st_size) > TREE_MAX_MIB * MIB)
-		return error_set(err, ABX_INSTALL, "its files are larger than %d MiB in all", TREE_MAX_MIB);
-	return 0;
-}
-
-static int
-check_tree(const char *root, struct strv *paths, struct abx_error *err)
-{
-	auto_fd int dir = open(root, O_PATH | O_CLOEXEC);
-	auto_json json_object *folded_paths = js_object();
-	size_t total = 0;
-
-	if (faccessat(dir, "data", F_OK, AT_SYMLINK_NOFOLLOW) == 0)
-		return error_set(err, ABX_INSTALL, "the top-level name data is kept for the provider's state");
-	if (digest_list_tree(root, paths, err) < 0)
-		return -1;
-	if (paths->count > FILES_MAX)
-		return error_set(err, ABX_INSTALL, "it has more than %d files", FILES_MAX);
-	for (size_t i = 0; i < paths->count; i++)
-		if (check_file(dir, paths->items[i], folded_paths, &total, err) < 0)
-			return -1;
-	return 0;
-}
-
-int
-store_check_tree(const char *root, struct strv *paths, struct abx_error *err)
-{
-	if (check_tree(root, paths, err) == 0)
-		return 0;
-	error_recode(err, ABX_INSTALL, "cannot install %s", root);
-	return error_suggest(err, "Remove the cause, or use the folder where it is, with --link.");
-}
-
-static int
-copy_file(int from, int to, const char *path)
-{
-	struct stat st;
-	size_t len;
-	auto_free char *content = read_file_at(from, path, FILE_MAX_MIB * MIB, &len);
-
-	if (content == NULL || fstatat(from, path, &st, 0) < 0 || tree_make_parent(to, path, 0700) < 0)
-		return -1;
-
-	auto_fd int fd = openat(to, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600 | (st.st_mode & S_IXUSR));
-	return fd < 0 ? -1 : write_all(fd, content, len);
-}
-
-static int
-fill_stage(const char *stage, json_object *receipt, const char *root, const struct strv *paths, struct abx_error *err)
-{
-	auto_fd int from = open(root, O_PATH | O_CLOEXEC);
-	auto_fd int to = tree_make(AT_FDCWD, stage, 0700) < 0 ? -1 : open(stage, O_PATH | O_CLOEXEC);
-	auto_json json_object *sorted = js_sorted(receipt);
-	auto_free char *text = xformat("%s\n", js_print_pretty(sorted));
-	const char *agreed = js_as_string(js_get(receipt, "tree_sha256"));
-	struct digest copied;
-
-	if (to < 0 || draft_write(to, RECEIPT_NAME, 0600, text) < 0)
-		return error_errno(err, ABX_INSTALL, "cannot write to %s", stage);
-	for (size_t i = 0; i < paths->count; i++)
-		if (copy_file(from, to, paths->items[i]) < 0)
-			return error_errno(err, ABX_INSTALL, "cannot copy %s", paths->items[i]);
-	if (is_set(agreed) && (digest_tree(stage, &copied, err) < 0 || !streq(copied.hex, agreed)))
-		return error_set(err, ABX_INSTALL, "%s changed while it was being installed", root);
-	return 0;
-}
-
 static bool
 lock_is_stale(int store)
 {
@@ -153,70 +55,181 @@ lock_is_stale(int store)
 	    (fstatat(store, LOCK_NAME, &st, 0) == 0 && wall_ms() / 1000 - st.st_mtime > LOCK_STALE_S);
 }
 
-/* The other abx tools know only this kind of lock: a file that exists. */
+/* The other abx tools know only one kind of lock: a file that exists.  Ours never exists without its pid. */
 static int
-lock_store(int store, struct abx_error *err)
+try_lock(int store)
 {
 	auto_free char *pid = xformat("%d", getpid());
-	int64_t deadline = monotonic_ms() + LOCK_WAIT_MS;
 
-	while (write_file_at(store, LOCK_NAME, O_CREAT | O_EXCL, 0600, pid) < 0) {
-		if (errno != EEXIST)
-			return error_errno(err, ABX_INSTALL, "cannot lock the providers' folder");
-		if (lock_is_stale(store) && unlinkat(store, LOCK_NAME, 0) == 0)
-			continue;
-		if (interrupt_wait(LOCK_POLL_MS) || monotonic_ms() > deadline) {
-			error_set(err, ABX_INSTALL, "another installation is under way");
-			return error_suggest(err, "If none is, remove providers/" LOCK_NAME " in the abx home.");
-		}
+	/* The kernel's lock keeps two of us from both taking over a stale file. */
+	if (flock(store, LOCK_EX | LOCK_NB) < 0)
+		return -1;
+	if (lock_is_stale(store))
+		unlinkat(store, LOCK_NAME, 0);
+	unlinkat(store, LOCK_DRAFT, 0);
+	if (write_file_at(store, LOCK_DRAFT, O_CREAT | O_EXCL, 0600, pid) < 0 ||
+	    linkat(store, LOCK_DRAFT, store, LOCK_NAME, 0) < 0)
+		return -1;
+	return unlinkat(store, LOCK_DRAFT, 0);
+}
+
+static void
+unlock_store(int *store)
+{
+	if (*store >= 0)
+		unlinkat(*store, LOCK_NAME, 0);
+	close_at(store);
+}
+
+/* If the provider's data is the symlink that exchange leaves for a moment, trade it for the folder that it names. */
+static int
+bring_data_home(int store, const char *id, struct abx_error *err)
+{
+	auto_free char *data = xformat("%s/data", id);
+	char target[PATH_MAX] = "";
+
+	if (readlinkat(store, data, target, sizeof(target) - 1) < 0 || !has_prefix(target, "../.staging/" STAGE_PREFIX))
+		return 0;
+	if (renameat2(store, target + strlen("../"), store, data, RENAME_EXCHANGE) == 0 ||
+	    (errno == ENOENT && unlinkat(store, data, 0) == 0))
+		return 0;
+	return error_errno(err, ABX_INSTALL, "cannot move the data of %s back from %s", id, target);
+}
+
+/* Finish what a killed abx has left half done, and delete its stage. */
+static int
+recover(int store, struct abx_error *err)
+{
+	auto_fd int staging = openat(store, ".staging", FOLDER_FLAGS);
+	auto_strv struct strv ids = { 0 }, stages = { 0 };
+
+	if (strv_list_folder(&ids, store, ".") < 0 || strv_list_folder(&stages, staging, ".") < 0)
+		return error_errno(err, ABX_INSTALL, "cannot read the providers' folder");
+	for (size_t i = 0; i < ids.count; i++)
+		if (bring_data_home(store, ids.items[i], err) < 0)
+			return -1;
+	for (size_t i = 0; i < stages.count; i++) {
+		auto_fd int stage = openat(staging, stages.items[i], FOLDER_FLAGS);
+
+		if (has_prefix(stages.items[i], STAGE_PREFIX) && flock(stage, LOCK_EX | LOCK_NB) == 0)
+			tree_remove(staging, stages.items[i]);
 	}
 	return 0;
 }
 
-/* Afterwards stage holds the old files, or is gone. */
+/* The store's folder, in good order and ours alone. */
 static int
-swap_in(int store, const char *stage, const char *id, struct abx_error *err)
+lock_store(struct abx_error *err)
 {
-	auto_free char *old_data = xformat("%s/data", stage);
-	auto_free char *new_data = xformat("%s/data", id);
+	auto_free char *path = home_path("providers"), *staging = home_path("providers/.staging");
+	auto_fd int store = tree_make(AT_FDCWD, staging, 0700) < 0 ? -1 : open(path, FOLDER_FLAGS);
+	int64_t deadline = monotonic_ms() + LOCK_WAIT_MS;
 
-	if (faccessat(store, id, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
-		return renameat(store, stage, store, id) < 0 ? error_errno(err, ABX_INSTALL, "cannot add %s", id) : 0;
-	if (renameat2(store, stage, store, id, RENAME_EXCHANGE) < 0)
-		return error_errno(err, ABX_INSTALL, "cannot replace %s", id);
-	if (renameat(store, old_data, store, new_data) == 0 || errno == ENOENT)
-		return 0;
-	error_errno(err, ABX_INSTALL, "cannot keep the data of %s", id);
-	renameat2(store, stage, store, id, RENAME_EXCHANGE);
-	return -1;
+	if (store < 0)
+		return error_errno(err, ABX_INSTALL, "cannot make %s", staging);
+	while (try_lock(store) < 0) {
+		if (errno != EEXIST && errno != EWOULDBLOCK)
+			return error_errno(err, ABX_INSTALL, "cannot lock %s", path);
+		if (interrupt_wait(LOCK_POLL_MS) || monotonic_ms() > deadline) {
+			error_set(err, ABX_INSTALL, "another installation is under way");
+			return error_suggest(err, "If none is, remove %s/" LOCK_NAME ".", path);
+		}
+	}
+	if (recover(store, err) < 0)
+		unlock_store(&store);
+	return take_fd(&store);
 }
 
 int
-store_install(json_object *receipt, const char *root, const struct strv *paths, bool replace, struct abx_error *err)
+stage_open(struct stage *stage, struct abx_error *err)
 {
-	const char *id = js_as_string(js_get(receipt, "id"));
-	char suffix[9];
+	auto_locked int store = lock_store(err);
 
-	random_name(suffix, sizeof(suffix));
+	if (store < 0)
+		return -1;
+	random_name(stpcpy(stage->name, STAGE_PREFIX), sizeof(stage->name) - strlen(STAGE_PREFIX));
+	stage->path = home_path("providers/.staging/%s", stage->name);
+	stage->tree = xformat("%s/tree", stage->path);
+	if (tree_make(AT_FDCWD, stage->tree, 0700) < 0 || (stage->lock = open(stage->path, FOLDER_FLAGS)) < 0 ||
+	    flock(stage->lock, LOCK_EX) < 0)
+		return error_errno(err, ABX_INSTALL, "cannot make %s", stage->path);
+	return 0;
+}
 
-	auto_free char *store_path = home_path("providers");
-	auto_free char *stage = home_path("providers/.staging/%s-%s", id, suffix);
-	auto_free char *stage_data = xformat("%s/data", stage);
-	auto_free char *installed = home_path("providers/%s/", id);
-	auto_free char *source = xformat("%s/", root);
-	if (has_prefix(source, installed))
-		return error_set(err, ABX_INSTALL, "%s is inside the folder that this would replace", root);
+void
+stage_release(struct stage *stage)
+{
+	if (stage->path != NULL && !stage->holds_data)
+		tree_remove(AT_FDCWD, stage->path);
+	close_at(&stage->lock);
+	free(stage->path);
+	free(stage->tree);
+}
 
-	int status = fill_stage(stage, receipt, root, paths, err);
-	auto_fd int store = open(store_path, O_PATH | O_CLOEXEC);
-	if (status == 0 && (status = lock_store(store, err)) == 0) {
-		if (interrupt_check(err) < 0 || store_check_id(id, replace, err) < 0 ||
-		    swap_in(store, stage, id, err) < 0)
-			status = -1;
-		unlinkat(store, LOCK_NAME, 0);
-	}
-	/* Whatever went wrong, a provider's state is never deleted. */
-	if (access(stage_data, F_OK) < 0)
-		tree_remove(AT_FDCWD, stage);
-	return status;
+/*
+ * Trade the stage's tree for the provider's, but for data/.  The new tree arrives with a symlink to where the old
+ * one's data is going, so that ID/data names the provider's state at every moment, and a kill loses nothing.
+ */
+static int
+exchange(int store, struct stage *stage, const char *id, struct abx_error *err)
+{
+	auto_free char *data = xformat("%s/data", id), *staged_data = xformat("%s/data", stage->tree);
+	auto_free char *target = xformat("../.staging/%s/tree/data", stage->name);
+
+	if (tree_make(store, data, 0700) < 0 || (unlink(staged_data) < 0 && errno != ENOENT) ||
+	    symlink(target, staged_data) < 0 || renameat2(AT_FDCWD, stage->tree, store, id, RENAME_EXCHANGE) < 0)
+		return error_errno(err, ABX_INSTALL, "cannot replace %s", id);
+	stage->holds_data = bring_data_home(store, id, err) < 0;
+	return stage->holds_data ? -1 : 0;
+}
+
+/* Each of these removes only an empty folder. */
+static void
+prune(int store, const char *id)
+{
+	auto_free char *data = xformat("%s/data", id);
+
+	unlinkat(store, data, AT_REMOVEDIR);
+	unlinkat(store, id, AT_REMOVEDIR);
+}
+
+static int
+move_out(int store, struct stage *stage, const char *id, struct abx_error *err)
+{
+	return renameat(store, id, AT_FDCWD, stage->tree) == 0 ? 0
+							       : error_errno(err, ABX_INSTALL, "cannot remove %s", id);
+}
+
+int
+store_install(struct stage *stage, const char *id, bool replace, store_check_fn *check, struct abx_error *err)
+{
+	auto_locked int store = lock_store(err);
+	struct abx_error undo;
+
+	if (store < 0 || interrupt_check(err) < 0 || store_check_id(id, replace, err) < 0)
+		return -1;
+
+	bool is_new = faccessat(store, id, F_OK, AT_SYMLINK_NOFOLLOW) < 0;
+	if (is_new && renameat(AT_FDCWD, stage->tree, store, id) < 0)
+		return error_errno(err, ABX_INSTALL, "cannot add %s", id);
+	if (!is_new && exchange(store, stage, id, err) < 0)
+		return -1;
+	if (check == NULL || check(id, err) == 0)
+		return 0;
+	if ((is_new ? move_out : exchange)(store, stage, id, &undo) < 0)
+		return error_recode(err, ABX_INSTALL, "%s stays installed (%s), but does not start", id, undo.msg);
+	return error_recode(err, ABX_INSTALL, "%s does not start, so nothing was changed", id);
+}
+
+int
+store_remove(const char *id, bool with_data, struct abx_error *err)
+{
+	auto_stage struct stage empty = STAGE_NONE;
+	auto_locked int store = stage_open(&empty, err) < 0 ? -1 : lock_store(err);
+
+	if (store < 0 || (with_data ? move_out : exchange)(store, &empty, id, err) < 0)
+		return -1;
+	prune(store, id);
+	integrity_forget(id);
+	return 0;
 }

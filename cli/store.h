@@ -9,9 +9,25 @@ bool store_is_reserved(const char *id);
 /* Whether a provider may be installed under this id; ABX_CONFLICT if it is taken, ABX_MANIFEST if it is reserved. */
 int store_check_id(const char *id, bool replace, struct abx_error *err);
 
-/* The files of root to copy, if they are within the limits that every abx tool applies. */
-int store_check_tree(const char *root, struct strv *paths, struct abx_error *err);
+/* A folder in which a provider is put together.  If abx is killed, the next change to the store deletes it. */
+struct stage {
+	char *path;
+	char *tree; /* the folder in it that becomes the provider's */
 
-/* Put these files of root, and the receipt, in place in one step.  The provider's data/ is kept. */
-int store_install(
-    json_object *receipt, const char *root, const struct strv *paths, bool replace, struct abx_error *err);
+	char name[16];
+	int lock;
+	bool holds_data;
+};
+
+#define auto_stage __attribute__((cleanup(stage_release)))
+#define STAGE_NONE ((struct stage){ .lock = -1 })
+
+int stage_open(struct stage *stage, struct abx_error *err);
+void stage_release(struct stage *stage);
+
+typedef int store_check_fn(const char *id, struct abx_error *err);
+
+/* Put the stage's tree in place in one step, keeping data/.  If check, which may be NULL, then fails, undo that. */
+int store_install(struct stage *stage, const char *id, bool replace, store_check_fn *check, struct abx_error *err);
+
+int store_remove(const char *id, bool with_data, struct abx_error *err);

@@ -15,3 +15,4 @@ int tar_pack(int dir, tar_sink_fn *sink, void *arg, struct abx_error *err);
  * dropped.  Each file appears whole or not at all.  The source is read to its end.
  */
 int tar_unpack(int dir, tar_source_fn *source, void *arg, struct abx_error *err);
+int tar_unpack_at_most(size_t entries, int dir, tar_source_fn *source, void *arg, struct abx_error *err);

@@ -200,7 +200,7 @@ unpack_entry(struct unpacker *unpacker, struct archive_entry *entry)
 }
 
 static int
-unpack_entries(struct unpacker *unpacker)
+unpack_entries(struct unpacker *unpacker, size_t limit)
 {
 	struct archive_entry *entry;
 	const void *padding;
@@ -209,9 +209,12 @@ unpack_entries(struct unpacker *unpacker)
 	if (archive_read_open(unpacker->archive, unpacker, NULL, receive_block, NULL) != ARCHIVE_OK)
 		return archive_failed(unpacker);
 	/* A warning is about a name that the locale cannot spell; its bytes are kept. */
-	while ((status = archive_read_next_header(unpacker->archive, &entry)) == ARCHIVE_OK || status == ARCHIVE_WARN)
+	while ((status = archive_read_next_header(unpacker->archive, &entry)) == ARCHIVE_OK || status == ARCHIVE_WARN) {
+		if ((size_t)archive_file_count(unpacker->archive) > limit)
+			return error_set(unpacker->err, ABX_TOO_LARGE, "it has more than %zu entries", limit);
 		if (unpack_entry(unpacker, entry) < 0)
 			return -1;
+	}
 	if (status != ARCHIVE_EOF)
 		return archive_failed(unpacker);
 	while (receive_block(NULL, unpacker, &padding) > 0)
@@ -235,7 +238,7 @@ finish_folders(struct unpacker *unpacker)
 }
 
 int
-tar_unpack(int dir, tar_source_fn *source, void *arg, struct abx_error *err)
+tar_unpack_at_most(size_t entries, int dir, tar_source_fn *source, void *arg, struct abx_error *err)
 {
 	struct unpacker unpacker = {
 		.archive = xcheck(archive_read_new()), .root = dir, .source = source, .arg = arg, .err = err
@@ -243,8 +246,14 @@ tar_unpack(int dir, tar_source_fn *source, void *arg, struct abx_error *err)
 
 	archive_read_support_format_tar(unpacker.archive);
 
-	int status = unpack_entries(&unpacker);
+	int status = unpack_entries(&unpacker, entries);
 	finish_folders(&unpacker);
 	archive_read_free(unpacker.archive);
 	return status;
+}
+
+int
+tar_unpack(int dir, tar_source_fn *source, void *arg, struct abx_error *err)
+{
+	return tar_unpack_at_most(SIZE_MAX, dir, source, arg, err);
 }

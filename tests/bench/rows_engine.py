@@ -18,12 +18,14 @@ def serve_baseline(rig: Rig) -> list[str]:
     return [program("node"), str(SOURCES / "baseline.mjs"), str(rig.build / "tests/bench/plugin")]
 
 
-def install_plugin(rig: Rig, home: Home) -> None:
-    folder = rig.folder / "plugin"
+def install_plugin(rig: Rig, home: Home, name: str = "bench", padding: int = 0) -> None:
+    folder = home.folder / name
     folder.mkdir()
-    shutil.copy(SOURCES / "abx-provider.toml", folder)
-    shutil.copy(rig.build / "tests/bench/plugin", folder)
-    home.run(rig.abx, "provider", "install", folder, "--yes")
+    manifest = (SOURCES / "abx-provider.toml").read_text()
+    (folder / "abx-provider.toml").write_text(manifest.replace('"bench"', f'"{name}"'))
+    with open(shutil.copy(rig.build / "tests/bench/plugin", folder), "ab") as executable:
+        executable.write(bytes(padding))
+    home.run(rig.abx, "provider", "install", folder, "--yes", "--no-verify")
 
 
 def load(engine: Engine) -> dict[str, float]:

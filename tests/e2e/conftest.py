@@ -11,6 +11,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness.abx import Abx, stage  # noqa: E402
 from harness.island import Island  # noqa: E402
+from harness.origins import Origin, Store, make_certificate, write_release  # noqa: E402
 
 NOBODY = 65534
 HANG_LIMIT_S = 180
@@ -95,3 +96,22 @@ def clients():
     if "ABX_CLIENTS" not in os.environ:
         pytest.skip("ABX_CLIENTS names no virtualenv with tests/e2e/clients/requirements.txt")
     return Path(os.environ["ABX_CLIENTS"]).absolute() / "bin"
+
+
+@pytest.fixture(scope="session")
+def certificate(prefix):
+    return make_certificate(prefix)
+
+
+@pytest.fixture
+def origin(abx, certificate):
+    """A loopback server that abx takes for GitHub and the registry, with a provider ready to publish."""
+    with Origin(abx, certificate) as server:
+        write_release(server.work)
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def store(abx):
+    return Store(abx)

@@ -82,7 +82,7 @@ def test_the_provider_comes_from_reference_flag_or_environment(abx):
 
 def test_settings_come_from_the_caller_not_from_the_engine(abx):
     demo = abx.install(tables=FIELDS)
-    assert abx.cli("provider", "install", demo.folder, "--link", "--force", "--yes").returncode == 0
+    assert abx.cli("provider", "install", demo.folder, "--link", "--force", "--yes", "--no-verify").returncode == 0
     abx.start(env={"DEMO_PROXY": "the engine's"})
 
     def seen(*args, **env):

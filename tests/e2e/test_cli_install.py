@@ -43,13 +43,13 @@ def test_a_copy_is_private_recorded_and_runs(abx, source):
     assert (listed["demo"]["Trust"], listed["demo"]["Default"], listed["local"]["Default"]) == ("local", "", "yes")
 
 
-def test_nothing_is_written_without_consent(abx, source):
+def test_nothing_is_written_without_consent(abx, store, source):
     done = abx.cli("provider", "install", source, input="y\n")
     assert done.returncode == 2
     assert "[E8012]" in done.stderr
     assert "./provider.py" in done.stderr
     for answer, status in (b"\n", 2), (b"y\n", 0):
-        assert not (abx.state / "providers").exists()
+        assert store.contents() == {}
         keyboard, terminal = pty.openpty()
         os.write(keyboard, answer)
         assert abx.cli("provider", "install", source, stdin=terminal, stderr=terminal).returncode == status
@@ -60,7 +60,6 @@ def test_nothing_is_written_without_consent(abx, source):
 def test_replacing_needs_force_and_keeps_only_the_data(abx, source):
     store = abx.state / "providers/demo"
     abx.cli("provider", "install", source, "-y")
-    (store / "data").mkdir()
     (store / "data/state").write_text("kept")
     assert "[E8003]" in abx.cli("provider", "install", source, "-y", "--link").stderr
     assert "inside the folder" in abx.cli("provider", "install", store, "-y", "--link", "--force").stderr
@@ -68,8 +67,8 @@ def test_replacing_needs_force_and_keeps_only_the_data(abx, source):
 
     assert abx.cli("provider", "install", source, "-y", "--link", "--force").returncode == 0
     assert (receipt(abx)["trust"], receipt(abx)["tree_sha256"]) == ("link", "")
-    left = sorted(str(path.relative_to(store.parent)) for path in store.parent.rglob("*"))
-    assert left == [".staging", "demo", "demo/.abx-install.json", "demo/data", "demo/data/state"]
+    assert sorted(path.name for path in store.iterdir()) == [".abx-install.json", "data"]
+    assert (store / "data/state").read_text() == "kept"
 
 
 @pytest.mark.parametrize(("name", "code"), [("local", "E8003"), ("default", "E8014"), ("abx-tools", "E8014")])
@@ -86,15 +85,15 @@ def test_builtin_and_reserved_ids_are_refused(abx, name, code):
         (lambda folder: (folder / "data").mkdir(), "name data"),
         (lambda folder: (folder / "WIRE.py").touch(), "differ only in case"),
         (lambda folder: (folder / "Aux.c").touch(), "not portable"),
-        (lambda folder: (folder / "big").write_bytes(bytes((10 << 20) + 1)), "larger than 10 MiB"),
+        (lambda folder: os.truncate(folder / "wire.py", (256 << 20) + 1), "larger than 256 MiB"),
     ],
 )
-def test_a_tree_past_the_limits_is_refused(abx, source, spoil, cause):
+def test_a_tree_past_the_limits_is_refused(abx, store, source, spoil, cause):
     spoil(source)
     done = abx.cli("provider", "install", source, "--yes")
     assert (done.returncode, done.stderr[:7]) == (1, "[E8010]")
     assert cause in done.stderr
-    assert not (abx.state / "providers").exists()
+    assert store.contents() == {}
 
 
 def test_the_lock_of_a_dead_installer_is_taken_over(abx, source):

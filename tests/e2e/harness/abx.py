@@ -56,6 +56,8 @@ class Abx:
             "HOME": str(self.home),
             "PATH": f"{prefix}/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
             "LANG": "C.UTF-8",
+            "ABX_GITHUB_URL": "https://127.0.0.1:1",
+            "ABX_PROVIDER_REGISTRY": "https://127.0.0.1:1/index.json",
             # Beside ASan, UBSan writes only to stderr; its abort is what reaches the report file.
             "ASAN_OPTIONS": f"log_path={self.reports}/asan:handle_abort=1:quarantine_size_mb=4",
             "UBSAN_OPTIONS": f"log_path={self.reports}/asan:abort_on_error=1:print_stacktrace=1",
