@@ -9,12 +9,14 @@ from pathlib import Path
 import rows_code
 import rows_engine
 import rows_local
+import rows_store
 from figures import HEADER, table_line
 from rig import BenchError, adopt_orphans, rig
 
 ROWS = {
     "relay": rows_engine.relay,
     "start": rows_engine.start,
+    "store": rows_store.store,
     "create": rows_local.create,
     "command": rows_local.command,
     "code": rows_code.code,
