@@ -14,6 +14,7 @@ providerdir = $(pkglibexecdir)/providers
 
 bin_PROGRAMS =
 pkglibexec_PROGRAMS =
+noinst_DATA =
 noinst_LIBRARIES =
 CLEANFILES =
 EXTRA_DIST = LICENSE README.md CHANGELOG.md CONTRIBUTING.md doc

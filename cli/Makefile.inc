@@ -13,6 +13,7 @@ libexec_abx_abx_cli_SOURCES = \
 	cli/cmd_config.c cli/dotenv.c cli/dotenv.h cli/layers.c cli/layers.h \
 	cli/settings.c cli/settings.h cli/toml_edit.c cli/toml_edit.h \
 	cli/cmd_doctor.c cli/trace.c cli/trace.h \
+	cli/cmd_new.c \
 	cli/connection.c cli/connection.h \
 	cli/feeder.c cli/feeder.h \
 	cli/http.c cli/http.h \

@@ -8,7 +8,7 @@ extern const struct command cmd_create, cmd_list, cmd_info, cmd_kill, cmd_pause,
 extern const struct command cmd_exec, cmd_attach, cmd_connect, cmd_logs, cmd_process;
 extern const struct command cmd_code, cmd_context;
 extern const struct command cmd_upload, cmd_download, cmd_files;
-extern const struct command cmd_provider, cmd_engine, cmd_management, cmd_management_run;
+extern const struct command cmd_provider, cmd_engine, cmd_management, cmd_management_run, cmd_new;
 extern const struct command cmd_config, cmd_provider_config, cmd_doctor, cmd_provider_doctor;
 extern const struct command cmd_install, cmd_update, cmd_uninstall, cmd_plugin, cmd_add, cmd_remove;
 

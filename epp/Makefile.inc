@@ -1,4 +1,4 @@
-noinst_LIBRARIES += epp/libepp.a
+lib_LIBRARIES = epp/libepp.a
 epp_libepp_a_SOURCES = \
 	epp/base64.c epp/base64.h \
 	epp/buf.c epp/buf.h \
@@ -12,3 +12,24 @@ epp_libepp_a_SOURCES = \
 	epp/util.c epp/util.h
 
 epp_libs = epp/libepp.a $(JSON_LIBS) $(NETTLE_LIBS) $(ARCHIVE_LIBS)
+
+eppincludedir = $(includedir)/epp
+eppinclude_HEADERS = epp/base64.h epp/buf.h epp/error.h epp/js.h epp/plugin.h epp/protocol.h epp/symbols.h \
+	epp/text.h epp/tree.h epp/util.h
+
+# One pkg-config file describes the installed library, and another the one in the build tree.
+EXTRA_DIST += epp/libepp.pc.in
+noinst_DATA += lib/pkgconfig/libepp.pc
+CLEANFILES += lib/pkgconfig/libepp.pc
+describe_libepp = sed -e "s|@include@|$$include|; s|@lib@|$$lib|; s|@version@|$(VERSION)|; s|@flags@|$(SANITIZER_FLAGS)|" \
+	$(srcdir)/epp/libepp.pc.in
+
+lib/pkgconfig/libepp.pc: epp/libepp.pc.in Makefile
+	$(AM_V_GEN)$(MKDIR_P) $(@D); include='$(abs_srcdir)' lib='$(abs_builddir)/epp'; $(describe_libepp) >$@
+
+install-exec-local:
+	$(AM_V_at)$(MKDIR_P) '$(DESTDIR)$(libdir)/pkgconfig'
+	$(AM_V_at)include='$(includedir)' lib='$(libdir)'; $(describe_libepp) >'$(DESTDIR)$(libdir)/pkgconfig/libepp.pc'
+
+uninstall-hook:
+	rm -f '$(DESTDIR)$(libdir)/pkgconfig/libepp.pc'

@@ -37,6 +37,7 @@ _Noreturn void epp_serve(const struct epp_provider *provider);
 
 /* Answer now, and go on with work that the caller need not wait for. */
 void epp_answer(struct epp_call *call);
+void epp_answer_error(struct epp_call *call, const struct abx_error *err);
 
 /* A streaming method opens its streams once it knows that it can start.  info, which may be NULL, is borrowed. */
 int epp_open(struct epp_call *call, json_object *info, struct abx_error *err);

@@ -83,6 +83,13 @@ epp_answer(struct epp_call *call)
 	answer(call_of(call), NULL);
 }
 
+void
+epp_answer_error(struct epp_call *call, const struct abx_error *err)
+{
+	if (!call_of(call)->answered)
+		answer(call_of(call), err);
+}
+
 const struct epp_method *
 serve_find(const char *name)
 {

@@ -73,3 +73,5 @@ kernels = plugins/guest/kernels/kernel.bash plugins/guest/kernels/kernel.cjs plu
 kernels_object = plugins/guest/language.$(OBJEXT)
 $(kernels_object): $(kernels)
 EXTRA_DIST += $(kernels)
+
+include plugins/examples/Makefile.inc

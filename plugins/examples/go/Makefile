@@ -1,0 +1,2 @@
+provider: epp.go provider.go go.mod
+	go build -buildvcs=false -o $@ .
