@@ -41,9 +41,13 @@ lease_seconds(const struct invocation *inv, bool renewable)
 	return flag_int(inv, "lease", usual);
 }
 
-/* Every path is tried.  The command's own failure, which usually explains a missing file, decides the status. */
+/*
+ * Every path is tried.  The command's own failure, which usually explains a missing file, decides the status.
+ * A sandbox that holds the only copy of a result is kept.
+ */
 static int
-collect_downloads(const struct invocation *inv, const struct connection *connection, int status, struct abx_error *err)
+collect_downloads(
+    const struct invocation *inv, const struct connection *connection, int status, bool *keep, struct abx_error *err)
 {
 	js_foreach (item, flag_value(inv, "download")) {
 		auto_free char *remote = path_within(flag_text(inv, "cwd", NULL), js_as_string(item));
@@ -51,6 +55,11 @@ collect_downloads(const struct invocation *inv, const struct connection *connect
 
 		if (download(connection, remote, NULL, &fault) == 0 || interrupt_wait(0))
 			continue;
+		if (!*keep && fault.code != ABX_NO_FILE && fault.code != ABX_NO_SANDBOX) {
+			*keep = true;
+			output_notice(
+			    "keeping %s, since not all of %s could be downloaded", connection->reference, remote);
+		}
 		if (status != 0) {
 			output_notice("%s", fault.msg);
 		} else {
@@ -62,7 +71,8 @@ collect_downloads(const struct invocation *inv, const struct connection *connect
 }
 
 static int
-use_sandbox(const struct invocation *inv, struct job *job, const struct strv *uploads, struct abx_error *err)
+use_sandbox(
+    const struct invocation *inv, struct job *job, const struct strv *uploads, bool *keep, struct abx_error *err)
 {
 	if (upload_planned(job->connection, uploads, err) < 0)
 		return -1;
@@ -70,7 +80,7 @@ use_sandbox(const struct invocation *inv, struct job *job, const struct strv *up
 	int status = job_run(job, err);
 	if (flag_given(inv, "keep") || flag_given(inv, "download"))
 		job_kill(job);
-	return collect_downloads(inv, job->connection, status, err);
+	return collect_downloads(inv, job->connection, status, keep, err);
 }
 
 static int
@@ -94,7 +104,7 @@ handle_run(struct invocation *inv, struct abx_error *err)
 
 	int status = renewable ? worker_start(&lease.worker, renew_lease, &lease, err) : 0;
 	if (status == 0)
-		status = use_sandbox(inv, &job, &uploads, err);
+		status = use_sandbox(inv, &job, &uploads, &keep, err);
 	worker_stop(&lease.worker);
 	if (!keep)
 		sandbox_discard(&connection);

@@ -47,15 +47,16 @@ int
 job_prepare(struct job *job, struct invocation *inv, int64_t default_timeout_s, struct abx_error *err)
 {
 	char **words = inv->command_words.items;
+	bool is_script = words[1] == NULL && strchr(words[0], '\n') != NULL; /* its lines must not become one command */
 	auto_json json_object *argv =
-	    words[1] == NULL ? argv_from_line(words[0], false, err) : js_strings((const char *const *)words);
+	    words[1] == NULL ? argv_from_line(words[0], is_script, err) : js_strings((const char *const *)words);
 
 	if (argv == NULL || !is_set(words[0])) {
 		error_set(err, ABX_BAD_VALUE, "the command %s",
 		    argv == NULL ? "has an unclosed quote or ends in a backslash" : "is empty");
 		return invocation_misuse(inv, err);
 	}
-	job->request = js_object(JS_STR("cmd", words[0]), JS_STR("encoding", "base64"),
+	job->request = js_object(JS_STR("cmd", words[0]), JS_BOOL("shell", is_script), JS_STR("encoding", "base64"),
 	    JS_INT("timeout", flag_int(inv, "timeout", default_timeout_s)),
 	    JS_OPTIONAL(JS_REF("env", flag_value(inv, "env"))), JS_OPTIONAL(JS_REF("cwd", flag_value(inv, "cwd"))),
 	    JS_OPTIONAL(JS_REF("user", flag_value(inv, "user"))));

@@ -61,6 +61,17 @@ outcome_unknown(const struct abx_error *err)
 	    err->code == ABX_NETWORK || err->code == ABX_CONNECTION;
 }
 
+/* A hang-up may be waiting on the socket, behind the provider's answer. */
+static bool
+is_awaited(struct creation *creation)
+{
+	struct op *waiter = TAILQ_FIRST(&creation->waiters);
+
+	if (waiter != NULL && http_client_gone(((struct request *)waiter->arg)->http))
+		op_cancel(waiter);
+	return !TAILQ_EMPTY(&creation->waiters);
+}
+
 static void
 on_created(json_object *record, const struct abx_error *err, void *arg)
 {
@@ -76,7 +87,7 @@ on_created(json_object *record, const struct abx_error *err, void *arg)
 		else if (creation->keyed && !outcome_unknown(err))
 			ledger_erase(&creation->key);
 		creation_end(creation, NULL, err != NULL ? err : &fault);
-	} else if (TAILQ_EMPTY(&creation->waiters) && !creation->keyed) {
+	} else if (!creation->keyed && !is_awaited(creation)) {
 		call(creation, "sandbox.kill", js_object(JS_STR("sandbox_id", id)), on_orphan_killed);
 	} else {
 		/* If this fails the entry stays unsettled, and a repeat finds the sandbox by its tag. */
@@ -88,10 +99,17 @@ on_created(json_object *record, const struct abx_error *err, void *arg)
 }
 
 static void
+on_late(const struct abx_error *err, void *arg)
+{
+	op_queue_finish(&((struct creation *)arg)->waiters, NULL, err);
+}
+
+static void
 send_create(struct creation *creation)
 {
 	rpc_call(creation->child->peer, &creation->op, "sandbox.create", creation->params, creation->timeout_ms,
 	    on_created, creation);
+	rpc_on_late(&creation->op, on_late);
 }
 
 static const char *

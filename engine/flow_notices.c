@@ -1,4 +1,6 @@
 /* Streams of plain EPP/1: an answer that names a process_id, and notifications before and after it. */
+#include <signal.h>
+
 #include "engine/flow.h"
 #include "epp/base64.h"
 
@@ -9,7 +11,8 @@ struct noticed {
 	struct rpc_listener listener;
 	struct op call;
 	char *process_id;
-	json_object *early; /* the notifications that came before the answer, of whichever process */
+	json_object *kill_params; /* NULL if the provider cannot signal */
+	json_object *early;       /* the notifications that came before the answer, of whichever process */
 	size_t early_size;
 	struct watch silence;
 	int64_t patience_ms;
@@ -22,6 +25,7 @@ release(struct noticed *noticed)
 	if (noticed->flow != NULL || noticed->replaying)
 		return;
 	js_release(&noticed->early);
+	js_release(&noticed->kill_params);
 	free(noticed->process_id);
 	free(noticed);
 }
@@ -64,6 +68,10 @@ on_silence(void *arg)
 		restart_clock(noticed);
 		return;
 	}
+	/* The provider should have enforced the timeout.  Nobody waits to hear how this goes. */
+	if (noticed->kill_params != NULL)
+		rpc_call(noticed->listener.peer, &noticed->call, "process.signal", noticed->kill_params,
+		    noticed->patience_ms, NULL, NULL);
 	error_set(&err, ABX_COMMAND_TIMEOUT, "the command did not end within its timeout");
 	finish(noticed, NULL, &err);
 }
@@ -147,6 +155,8 @@ on_answer(json_object *result, const struct abx_error *err, void *arg)
 	auto_json json_object *info = js_object(JS_REF("pid", js_get(result, "process_id")));
 	auto_json json_object *early = take(&noticed->early);
 	noticed->listener.process_id = noticed->process_id = xstrdup(rpc_process_id(result));
+	if (noticed->kill_params != NULL)
+		js_set(noticed->kill_params, JS_REF("pid", js_get(result, "process_id")));
 	noticed->replaying = flow->opened = true;
 	restart_clock(noticed);
 	if (flow->sink->opened != NULL)
@@ -175,6 +185,9 @@ flow_start_noticed(struct flow *flow, struct child *child, const char *method, j
 	noticed->flow = flow;
 	noticed->early = js_array();
 	noticed->patience_ms = patience_ms;
+	if (child->capabilities & EPP_PROCESSES)
+		noticed->kill_params =
+		    js_object(JS_REF("sandbox_id", js_get(params, "sandbox_id")), JS_INT("signal", SIGKILL));
 	noticed->listener = (struct rpc_listener){ .heard = on_heard, .lost = on_lost };
 	timer_init(&noticed->silence, on_silence, noticed);
 	rpc_join(child->peer, &noticed->listener);

@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "epp/text.h"
 #include "epp/tree.h"
 
 static char *home, *libexec;
@@ -42,6 +43,8 @@ home_init(struct abx_error *err)
 		error_errno(err, ABX_CONFIG, "cannot make the abx home %s", path);
 		return error_suggest(err, "Set ABX_HOME to a folder that you may write to.");
 	}
+	if (!utf8_valid(home, strlen(home)))
+		return error_set(err, ABX_CONFIG, "the path of the abx home, %s, is not UTF-8", home);
 	return 0;
 }
 

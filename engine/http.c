@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <microhttpd.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/epoll.h>
 
 #include "epp/text.h"
@@ -40,7 +41,7 @@ struct http {
 	size_t output_sent;
 	int64_t length;
 	watch_fn *drained;
-	bool congested, finished, aborted;
+	bool congested, committed, finished, aborted;
 
 	const struct http_upgrade *upgrade;
 	void *upgrade_arg;
@@ -331,6 +332,12 @@ http_header(const struct http *http, const char *name)
 	return MHD_lookup_connection_value(http->connection->mhd, MHD_HEADER_KIND, name);
 }
 
+bool
+http_client_gone(const struct http *http)
+{
+	return poll(&(struct pollfd){ .fd = http->connection->fd, .events = POLLRDHUP }, 1, 0) > 0;
+}
+
 int64_t
 http_body_length(const struct http *http)
 {
@@ -413,7 +420,7 @@ http_reply(struct http *http, int status, const char *type, struct buf *body)
 {
 	size_t len = body->len;
 
-	if (http->queued) {
+	if (http->queued || http->committed) {
 		http->aborted = true;
 		resume(http->connection);
 		return;
@@ -482,6 +489,12 @@ http_flush(struct http *http)
 	resume(http->connection);
 	http->congested |= http_backlog(http) >= BACKLOG_HIGH;
 	return !http->congested;
+}
+
+void
+http_commit(struct http *http)
+{
+	http->committed = true;
 }
 
 void

@@ -29,6 +29,7 @@ void http_own(struct http *http, void *owner);
 const char *http_method(const struct http *http);
 const char *http_path(const struct http *http); /* still percent-encoded */
 const char *http_header(const struct http *http, const char *name);
+bool http_client_gone(const struct http *http);
 int64_t http_body_length(const struct http *http); /* -1 if it is chunked */
 
 /* Percent-decoded text as a JSON string; NULL if that is not UTF-8. */
@@ -59,6 +60,7 @@ void http_stream(struct http *http, const char *type, int64_t length, watch_fn *
 struct buf *http_output(struct http *http);
 size_t http_backlog(const struct http *http);
 bool http_flush(struct http *http);
+void http_commit(struct http *http); /* what is in the output must arrive, even if a failure follows at once */
 void http_finish(struct http *http);
 
 struct http_upgrade {

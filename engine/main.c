@@ -1,9 +1,11 @@
 /* abx-engine, which `abx provider engine serve` becomes. */
 #include <fcntl.h>
 #include <getopt.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include "engine/discovery.h"
 #include "engine/fifo.h"
@@ -62,6 +64,8 @@ settle_process(void)
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
 	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	umask(022);
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < OPEN_FILES_WANTED) {
 		files.rlim_cur = min_size(files.rlim_max, OPEN_FILES_WANTED);
 		setrlimit(RLIMIT_NOFILE, &files);
@@ -82,6 +86,7 @@ sweep(void *)
 
 	session_sweep(session_ms);
 	account_sweep(session_ms);
+	malloc_trim(0); /* so that one large request does not keep its memory */
 	if (idle_ms > 0 && http_idle_ms() >= idle_ms)
 		loop_break();
 	timer_start(&sweep_timer, period_ms < SWEEP_MIN_MS ? SWEEP_MIN_MS : (int64_t)min_size(period_ms, SWEEP_MAX_MS));

@@ -4,6 +4,25 @@
 
 #define SECRET_MIN 4 /* masking shorter values would only garble the text */
 
+static void
+hide(bool *hidden, const char *text, size_t len, const char *secret, size_t secret_len)
+{
+	for (const char *at = text;
+	     secret_len >= SECRET_MIN && (at = memmem(at, text + len - at, secret, secret_len)) != NULL; at++)
+		memset(hidden + (at - text), true, secret_len);
+}
+
+/* How much of the start of a secret no language would escape. */
+static size_t
+plain_length(const char *secret)
+{
+	size_t len = 0;
+
+	while (secret[len] >= ' ' && secret[len] < 0x7f && strchr("\"'\\", secret[len]) == NULL)
+		len++;
+	return len;
+}
+
 /* Hidden bytes are marked first and replaced last, so that secrets which overlap all vanish. */
 static void
 mask(struct buf *out, json_object *secrets, const char *text, size_t len)
@@ -11,11 +30,13 @@ mask(struct buf *out, json_object *secrets, const char *text, size_t len)
 	auto_free bool *hidden = xalloc(len * sizeof(bool));
 
 	js_foreach (item, secrets) {
-		const char *secret = js_as_text(item), *at = text;
-		size_t secret_len = strlen(secret);
+		const char *secret = js_as_text(item);
 
-		for (; secret_len >= SECRET_MIN && (at = memmem(at, text + len - at, secret, secret_len)) != NULL; at++)
-			memset(hidden + (at - text), true, secret_len);
+		hide(hidden, text, len, secret, strlen(secret));
+		/* A plugin may print it quoted, in any style: the stretches between the escapes stay as they are. */
+		for (size_t at = 0, end = strlen(secret), part; at < end; at += part + 1)
+			if ((part = plain_length(secret + at)) < end)
+				hide(hidden, text, len, secret + at, part);
 	}
 	for (size_t i = 0; i < len; i++) {
 		if (!hidden[i])

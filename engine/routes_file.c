@@ -42,6 +42,12 @@ reply_content(json_object *result, const struct abx_error *err, void *arg)
 		}
 		error_set(&fault, ABX_BAD_VALUE, "\"content_b64\" is not base64");
 	}
+	if (err != NULL && err->code == ABX_PROTOCOL && !is_set(err->suggestion)) {
+		fault = *err;
+		error_suggest(&fault,
+		    "A plain EPP/1 provider cannot return a file above about 6 MiB: split it in the sandbox first.");
+		err = &fault;
+	}
 	request_fail_answer(req, err, &fault);
 }
 

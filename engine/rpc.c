@@ -22,6 +22,7 @@
 #define NOISE_LINES_MAX 64
 #define NOISE_REST_MS 20
 #define DOUBT_MS 3000
+#define LATE_MS 120000
 #define EXIT_GRACE_MS 250
 #define SHUTDOWN_MS 2000
 #define SIGNAL_STEP_MS 3000
@@ -34,6 +35,7 @@ struct call {
 	struct rpc_peer *peer;
 	struct op *op; /* NULL once cancelled; the deadline still tells whether the peer is alive */
 	void (*opened)(json_object *params, void *arg);
+	void (*late)(const struct abx_error *err, void *arg);
 	struct watch deadline;
 };
 
@@ -241,7 +243,12 @@ on_deadline(void *arg)
 		timer_start(&peer->doubt, DOUBT_MS);
 	}
 	describe_fault(peer, ABX_PROVIDER_TIMEOUT, what, &err);
-	finish_call(call, NULL, &err);
+	if (call->op == NULL || call->late == NULL) {
+		finish_call(call, NULL, &err);
+		return;
+	}
+	rpc_set_deadline(call->op, LATE_MS);
+	take (&call->late)(&err, call->op->arg);
 }
 
 static void
@@ -292,6 +299,12 @@ void
 rpc_on_opened(struct op *op, void (*opened)(json_object *params, void *arg))
 {
 	((struct call *)op->finisher)->opened = opened;
+}
+
+void
+rpc_on_late(struct op *op, void (*late)(const struct abx_error *err, void *arg))
+{
+	((struct call *)op->finisher)->late = late;
 }
 
 void

@@ -44,6 +44,9 @@ void rpc_on_opened(struct op *op, void (*opened)(json_object *params, void *arg)
 void rpc_set_deadline(struct op *op, int64_t timeout_ms);
 void rpc_notify(struct op *op, const char *method, json_object *params);
 
+/* At the call's deadline, run late with the error and go on waiting for a while: the answer must not be lost. */
+void rpc_on_late(struct op *op, void (*late)(const struct abx_error *err, void *arg));
+
 /* Someone who wants the notifications that carry a process_id. */
 struct rpc_listener {
 	const char *process_id; /* NULL while unknown: it then hears all that no other listener claims */

@@ -101,6 +101,13 @@ on_input_done(json_object *, const struct abx_error *err, void *arg)
 		send_input(req);
 }
 
+/* A size that cannot be set, as in a paused sandbox, is no reason to end the shell. */
+static void
+on_resized(json_object *, const struct abx_error *, void *arg)
+{
+	send_input(arg);
+}
+
 /* Returns whether the input is used up. */
 static bool
 send_one(struct terminal *terminal, struct input *input)
@@ -114,7 +121,7 @@ send_one(struct terminal *terminal, struct input *input)
 		request_call(req, "pty.resize",
 		    request_params(req, JS_REF("process_id", terminal->process_id), JS_INT("cols", input->cols),
 			JS_INT("rows", input->rows)),
-		    on_input_done);
+		    on_resized);
 	} else if (!terminal->piped) {
 		base64_add(&encoded, keys, min_size(left, PLAIN_WRITE_MAX));
 		input->sent += min_size(left, PLAIN_WRITE_MAX);

@@ -138,6 +138,8 @@ download_data(enum epp_channel, const char *bytes, size_t len, void *arg)
 		return;
 	}
 	start_reply(req);
+	if (download->size < 0)
+		http_commit(req->http); /* part of an archive is worth having */
 	buf_add(http_output(req->http), bytes, len);
 	if (!http_flush(req->http))
 		flow_pause(&req->flow, true);

@@ -26,12 +26,13 @@ const struct error_kind error_kinds[ABX_CODE_COUNT] = {
 	[ABX_NO_SANDBOX] = { "E2009", "SandboxNotFoundError", 404, -32002, 4,
 	    "Run `abx sandbox list` to see the live sandboxes, or create a new one." },
 	[ABX_EXECUTION] = { "E3000", "ExecutionError", 500, -32000, 1, "Check the sandbox's state and try again." },
-	[ABX_COMMAND_TIMEOUT] = { "E3001", "CommandTimeoutError", 422, -32000, 5, "Give it a longer timeout." },
-	[ABX_PROCESS] = { "E3002", "ProcessError", 422, -32000, 1, "List the sandbox's processes to see what runs." },
+	[ABX_COMMAND_TIMEOUT] = { "E3001", "CommandTimeoutError", 500, -32000, 5, "Give it a longer timeout." },
+	[ABX_PROCESS] = { "E3002", "ProcessError", 500, -32000, 1, "List the sandbox's processes to see what runs." },
 	[ABX_CODE_EXECUTION] = { "E3003", "CodeExecutionError", 500, -32000, 1, "Restart the context and try again." },
-	[ABX_FILE] = { "E4000", "FileOperationError", 422, -32000, 1, "Check the path and what it names." },
+	[ABX_FILE] = { "E4000", "FileOperationError", 500, -32000, 1, "Check that the disk has room, and try again." },
+	[ABX_BAD_PATH] = { "E4000", "FileOperationError", 400, -32006, 1, "Check the path and what it names." },
 	[ABX_NO_FILE] = { "E4001", "FileNotFoundError_", 404, -32002, 4, "Check the path, or list its folder." },
-	[ABX_PERMISSION] = { "E4002", "PermissionDeniedError", 422, -32000, 1,
+	[ABX_PERMISSION] = { "E4002", "PermissionDeniedError", 500, -32000, 1,
 	    "Check the path's owner and mode, or use a folder that you may write to." },
 	[ABX_NETWORK] = { "E5000", "NetworkError", 500, -32000, 1, "Check the network and the provider's endpoint." },
 	[ABX_CONNECTION] = { "E5001", "ConnectionError_", 500, -32000, 1,
@@ -115,9 +116,26 @@ error_file(struct abx_error *err, const char *format, ...)
 	int cause = errno;
 
 	COMPOSE(err, strerror(cause), format);
-	if (cause == ENOENT || cause == ENOTDIR)
+	switch (cause) {
+	case ENOENT:
+	case ENOTDIR:
 		return classify(err, ABX_NO_FILE);
-	return classify(err, cause == EACCES || cause == EPERM || cause == EROFS ? ABX_PERMISSION : ABX_FILE);
+	case EACCES:
+	case EPERM:
+	case EROFS:
+		return classify(err, ABX_PERMISSION);
+	case EISDIR:
+	case EEXIST:
+	case ENOTEMPTY:
+	case ENAMETOOLONG:
+	case ELOOP:
+	case EINVAL:
+	case EBUSY:
+	case EXDEV:
+		return classify(err, ABX_BAD_PATH);
+	default:
+		return classify(err, ABX_FILE);
+	}
 }
 
 int

@@ -23,6 +23,7 @@ enum abx_code {
 	ABX_PROCESS,
 	ABX_CODE_EXECUTION,
 	ABX_FILE,
+	ABX_BAD_PATH, /* the same error, when the caller is at fault */
 	ABX_NO_FILE,
 	ABX_PERMISSION,
 	ABX_NETWORK,

@@ -43,11 +43,48 @@ refuse_nul_in_keys(const char *text, size_t len, struct abx_error *err)
 	return 0;
 }
 
+/* The quote that closes the string which opens at s, or the end of the text. */
+static const char *
+string_end(const char *s, const char *end)
+{
+	while ((s = memchr(s + 1, '"', end - s - 1)) != NULL) {
+		size_t backslashes = 0;
+
+		while (s[-1 - (ptrdiff_t)backslashes] == '\\')
+			backslashes++;
+		if (backslashes % 2 == 0)
+			return s;
+	}
+	return end - 1;
+}
+
+/* json-c spends most of a kilobyte on each object, so the length of the text does not bound its tree. */
+static bool
+too_many_values(const char *text, size_t len)
+{
+	size_t containers = 0, commas = 0;
+
+	if (len <= JS_CONTAINERS_MAX)
+		return false;
+	for (const char *s = text, *end = text + len; s < end; s++) {
+		if (*s == '"')
+			s = string_end(s, end);
+		containers += *s == '{' || *s == '[';
+		commas += *s == ',';
+	}
+	return containers > JS_CONTAINERS_MAX || commas > JS_VALUES_MAX;
+}
+
 json_object *
 js_parse(const char *text, size_t len, struct abx_error *err)
 {
 	if (len >= INT_MAX || !utf8_valid(text, len)) {
 		error_set(err, ABX_BAD_VALUE, len >= INT_MAX ? "too large to be JSON" : "not UTF-8");
+		return NULL;
+	}
+	if (too_many_values(text, len)) {
+		error_set(err, ABX_BAD_VALUE, "over JSON's limit of %d objects and arrays or %d values",
+		    JS_CONTAINERS_MAX, JS_VALUES_MAX);
 		return NULL;
 	}
 

@@ -8,6 +8,8 @@
 #include "epp/error.h"
 
 #define JS_DEPTH_MAX 64
+#define JS_CONTAINERS_MAX 131072
+#define JS_VALUES_MAX 1000000
 
 #define auto_json __attribute__((cleanup(js_release)))
 

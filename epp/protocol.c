@@ -185,6 +185,8 @@ epp_error_from_json(json_object *error, const char *method, struct abx_error *er
 		error_lookup(sdk_code, &code);
 	if (type != NULL)
 		error_lookup(type, &code);
+	if (code == ABX_FILE && rpc_code == error_kinds[ABX_BAD_PATH].rpc_code)
+		code = ABX_BAD_PATH;
 
 	error_set(err, code, "%s", is_set(message) ? message : "the provider gave no reason");
 	return error_suggest(err, "%s", suggestion != NULL ? suggestion : "");

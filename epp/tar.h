@@ -7,7 +7,12 @@
 typedef int tar_sink_fn(const void *bytes, size_t len, void *arg, struct abx_error *err);
 typedef ssize_t tar_source_fn(const void **ret_bytes, void *arg, struct abx_error *err);
 
-/* Sockets, pipes and devices are left out. */
+#define TAR_FAILURE_OWNER "abx-failure"
+
+/*
+ * Sockets, pipes and devices are left out.  What cannot be read is an error, but all the rest is still sent, and then
+ * a file owned by TAR_FAILURE_OWNER that holds the message; tar_unpack fails with it.
+ */
 int tar_pack(int dir, tar_sink_fn *sink, void *arg, struct abx_error *err);
 
 /*

@@ -16,7 +16,8 @@ struct packer {
 	tar_sink_fn *sink;
 	void *arg;
 	struct abx_error *err;
-	bool failed; /* err is set, and nothing more may be sent: an ending would make the archive look whole */
+	bool failed;    /* err is set, and nothing more may be sent: an ending would make the archive look whole */
+	size_t skipped; /* entries that could not be read; err is about the first */
 	char block[BLOCK_SIZE];
 };
 
@@ -43,6 +44,14 @@ static int
 read_failed(struct packer *packer)
 {
 	return error_file(packer->err, "cannot read %s", packer->path.len > 0 ? buf_text(&packer->path) : ".");
+}
+
+static int
+skip(struct packer *packer)
+{
+	if (packer->skipped++ == 0)
+		read_failed(packer);
+	return 0;
 }
 
 static int
@@ -82,7 +91,7 @@ put_symlink(struct packer *packer, int dir, const char *name, const struct stat 
 	ssize_t len = readlinkat(dir, name, packer->block, PATH_MAX);
 
 	if (len < 0)
-		return read_failed(packer);
+		return skip(packer);
 	packer->block[len] = '\0';
 	return put_header(packer, st, packer->block);
 }
@@ -96,10 +105,10 @@ put_entry(struct packer *packer, int dir, const char *name)
 
 	if (packer->path.len >= PATH_MAX) {
 		errno = ENAMETOOLONG;
-		return read_failed(packer);
+		return skip(packer);
 	}
 	if (fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
-		return errno == ENOENT ? 0 : read_failed(packer);
+		return errno == ENOENT ? 0 : skip(packer);
 	if (S_ISLNK(st.st_mode))
 		return put_symlink(packer, dir, name, &st);
 	if (!S_ISREG(st.st_mode) && !S_ISDIR(st.st_mode))
@@ -107,7 +116,7 @@ put_entry(struct packer *packer, int dir, const char *name)
 
 	auto_fd int fd = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 	if (fd < 0 || fstat(fd, &st) < 0)
-		return read_failed(packer);
+		return skip(packer);
 	if (put_header(packer, &st, NULL) < 0)
 		return -1;
 	return S_ISDIR(st.st_mode) ? put_folder(packer, fd) : put_content(packer, fd, st.st_size);
@@ -120,13 +129,33 @@ put_folder(struct packer *packer, int dir)
 	size_t own_len = packer->path.len;
 
 	if (strv_list_folder(&names, dir, ".") < 0)
-		return read_failed(packer);
+		return skip(packer);
 	for (size_t i = 0; i < names.count; i++) {
 		buf_printf(&packer->path, "%s%s", own_len > 0 ? "/" : "", names.items[i]);
 		if (put_entry(packer, dir, names.items[i]) < 0)
 			return -1;
 		packer->path.len = own_len;
 	}
+	return 0;
+}
+
+/* The archive itself says what is missing, since whatever carries it may have no way to by now. */
+static int
+put_failure(struct packer *packer)
+{
+	struct abx_error *err = packer->err;
+	struct archive_entry *entry = archive_entry_clear(packer->entry);
+
+	if (packer->skipped > 1)
+		error_wrap(err, "%zu entries were left out, among them this one", packer->skipped);
+	archive_entry_copy_pathname(entry, "ABX-ARCHIVE-IS-INCOMPLETE");
+	archive_entry_copy_uname(entry, TAR_FAILURE_OWNER);
+	archive_entry_copy_gname(entry, error_kinds[err->code].code);
+	archive_entry_set_mode(entry, S_IFREG | 0644);
+	archive_entry_set_size(entry, (la_int64_t)strlen(err->msg));
+	if (archive_write_header(packer->archive, entry) < ARCHIVE_WARN ||
+	    archive_write_data(packer->archive, err->msg, strlen(err->msg)) < 0)
+		return archive_failed(packer);
 	return 0;
 }
 
@@ -151,9 +180,13 @@ tar_pack(int dir, tar_sink_fn *sink, void *arg, struct abx_error *err)
 		status = archive_failed(packer);
 	else
 		status = put_folder(packer, dir);
+	if (status == 0 && packer->skipped > 0)
+		status = put_failure(packer);
 	packer->failed |= status < 0;
 	if (archive_write_close(archive) != ARCHIVE_OK || packer->failed)
 		status = archive_failed(packer);
+	if (packer->skipped > 0)
+		status = -1;
 
 	archive_write_free(archive);
 	archive_entry_free(packer->entry);

@@ -167,6 +167,18 @@ write_failed(const char *path, struct abx_error *err)
 }
 
 static int
+relay_failure(struct unpacker *unpacker, struct archive_entry *entry)
+{
+	char message[sizeof(unpacker->err->msg)];
+	la_ssize_t len = archive_read_data(unpacker->archive, message, sizeof(message));
+	bool forbidden =
+	    archive_entry_gname(entry) != NULL && streq(archive_entry_gname(entry), error_kinds[ABX_PERMISSION].code);
+
+	return error_set(
+	    unpacker->err, forbidden ? ABX_PERMISSION : ABX_BAD_PATH, "%.*s", len > 0 ? (int)len : 0, message);
+}
+
+static int
 unpack_entry(struct unpacker *unpacker, struct archive_entry *entry)
 {
 	struct abx_error *err = unpacker->err;
@@ -177,6 +189,8 @@ unpack_entry(struct unpacker *unpacker, struct archive_entry *entry)
 
 	if (path == NULL)
 		return -1;
+	if (archive_entry_uname(entry) != NULL && streq(archive_entry_uname(entry), TAR_FAILURE_OWNER))
+		return relay_failure(unpacker, entry);
 	if (path[0] == '\0')
 		return 0; /* the folder itself, which keeps its own mode */
 	if (archive_entry_hardlink(entry) != NULL &&
@@ -217,6 +231,11 @@ unpack_entries(struct unpacker *unpacker, size_t limit)
 	}
 	if (status != ARCHIVE_EOF)
 		return archive_failed(unpacker);
+	/* libarchive also takes a stream that stops between two entries for a whole one. */
+	if (archive_filter_bytes(unpacker->archive, 0) == archive_read_header_position(unpacker->archive) &&
+	    !unpacker->source_failed)
+		return error_set(
+		    unpacker->err, ABX_BAD_VALUE, "not a whole, uncompressed tar archive: its end mark is missing");
 	while (receive_block(NULL, unpacker, &padding) > 0)
 		continue;
 	return unpacker->source_failed ? -1 : 0;

@@ -50,17 +50,21 @@ command_free(struct command *command)
 	free(command);
 }
 
+/* What nobody has read yet has an allowance of its own, so that later commands do not push it out. */
 static void
 forget_oldest(void)
 {
 	struct command *command, *next;
-	size_t count = 0, bytes = 0;
+	size_t counts[2] = { 0 }, bytes[2] = { 0 };
 
 	TAILQ_FOREACH_SAFE (command, &commands, entry, next) {
+		bool read = command->was_read;
+
 		if (command->state != COMMAND_ENDED || !LIST_EMPTY(&command->readers))
 			continue;
-		bytes += command->outputs[EPP_OUT].backlog.allocated + command->outputs[EPP_ERR].backlog.allocated;
-		if (++count > ENDED_KEPT_MAX || bytes > ENDED_KEPT_BYTES)
+		bytes[read] +=
+		    command->outputs[EPP_OUT].backlog.allocated + command->outputs[EPP_ERR].backlog.allocated;
+		if (++counts[read] > ENDED_KEPT_MAX || bytes[read] > ENDED_KEPT_BYTES)
 			command_free(command);
 	}
 }
@@ -161,7 +165,7 @@ on_timer(struct watcher *timer, uint32_t)
 		command->timed_out = true;
 		reaper_kill_tree(command->reaper, command->pid);
 	}
-	if (command->state == COMMAND_ENDED && LIST_EMPTY(&command->readers))
+	if (command->state == COMMAND_ENDED && command->was_read && LIST_EMPTY(&command->readers))
 		command_free(command);
 	else
 		watcher_set_timer(timer, ENDED_KEPT_S);
@@ -282,7 +286,8 @@ make_terminal(struct command *command, int stdio[3], const struct winsize *size)
 static int
 start(struct job *job, struct command *command, struct launch *launch, int wired, struct abx_error *err)
 {
-	if (wired >= 0)
+	/* The timer is made first, so that no command runs without it. */
+	if (wired >= 0 && watcher_set_timer(&command->timer, 0) == 0)
 		command->reaper = reaper_start(launch, &command->report.fd);
 	for (int fd = 0; fd < 3; fd++)
 		close_at(&launch->stdio[fd]);

@@ -35,7 +35,7 @@ struct command {
 	struct watcher report, timer;
 
 	int64_t timeout_s, oom_kills;
-	bool on_terminal, timed_out;
+	bool on_terminal, timed_out, was_read;
 	int exit_code;
 	json_object *answer; /* once it has ended */
 };

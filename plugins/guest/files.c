@@ -23,6 +23,10 @@ files_begin(struct job *job, const char *key, const char **ret_path, struct abx_
 	if (js_read(job->params, err, JS_FIELD(key, ret_path, .required = true)) < 0 ||
 	    setup_find_user(NULL, &user, err) < 0 || setup_become(&user, err) < 0)
 		return -1;
+	if (streq(*ret_path, "~") || has_prefix(*ret_path, "~/")) {
+		*ret_path += 1 + strspn(*ret_path + 1, "/");
+		*ret_path = is_set(*ret_path) ? *ret_path : ".";
+	}
 	if (chdir(user.home) < 0 && (*ret_path)[0] != '/')
 		return error_file(err, "cannot enter %s", user.home);
 	return 0;
@@ -46,7 +50,8 @@ require_regular(const char *path, const struct stat *st, struct abx_error *err)
 {
 	if (S_ISREG(st->st_mode))
 		return 0;
-	return error_set(err, ABX_FILE, "%s is %s", path, S_ISDIR(st->st_mode) ? "a directory" : "not a regular file");
+	return error_set(
+	    err, ABX_BAD_PATH, "%s is %s", path, S_ISDIR(st->st_mode) ? "a directory" : "not a regular file");
 }
 
 static ssize_t
@@ -130,7 +135,7 @@ check_replaceable(const char *path, mode_t *mode, struct abx_error *err)
 	struct stat st;
 
 	if (path[strlen(path) - 1] == '/')
-		return error_set(err, ABX_FILE, "%s names a directory", path);
+		return error_set(err, ABX_BAD_PATH, "%s names a directory", path);
 	if (stat(path, &st) < 0)
 		return errno == ENOENT ? 0 : error_file(err, "cannot write %s", path);
 	*mode = st.st_mode & 0777;
@@ -170,7 +175,7 @@ files_open_folder(const char *path, struct abx_error *err)
 	int dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
 	if (dir < 0 && errno == ENOTDIR && access(path, F_OK) == 0)
-		return error_set(err, ABX_FILE, "%s is not a directory", path);
+		return error_set(err, ABX_BAD_PATH, "%s is not a directory", path);
 	return dir < 0 ? error_file(err, "cannot open %s", path) : dir;
 }
 
@@ -196,8 +201,9 @@ files_mkdir(struct job *job, struct abx_error *err)
 int
 files_unpack(struct job *job, struct abx_error *err)
 {
+	const char *path;
 	auto_fd int dir =
-	    files_mkdir(job, err) < 0 ? -1 : files_open_folder(js_as_string(js_get(job->params, "path")), err);
+	    files_mkdir(job, err) < 0 || files_begin(job, "path", &path, err) < 0 ? -1 : files_open_folder(path, err);
 
 	return dir < 0 || job_open(job, NULL, err) < 0 ? -1 : tar_unpack(dir, job_read, job, err);
 }

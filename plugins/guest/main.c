@@ -121,6 +121,7 @@ main(void)
 	prctl(PR_SET_NAME, "abx-guest");
 	umask(022);
 	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
 	sigemptyset(&child_signal);
 	sigaddset(&child_signal, SIGCHLD);
 	sigprocmask(SIG_SETMASK, &child_signal, NULL);

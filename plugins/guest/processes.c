@@ -19,7 +19,7 @@ static int
 no_such_process(int64_t pid, struct abx_error *err)
 {
 	error_set(err, ABX_NO_RESOURCE, "the sandbox has no such process: %" PRId64, pid);
-	return error_suggest(err, "It may have ended. List the sandbox's processes to see those that run.");
+	return error_suggest(err, "It has ended or never was. The output of ended commands is kept only for a while.");
 }
 
 static int

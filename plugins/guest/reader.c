@@ -59,7 +59,7 @@ offer_next(struct reader *reader)
 	}
 	if (command->state != COMMAND_ENDED || reader->answered)
 		return 0;
-	reader->answered = true;
+	reader->answered = command->was_read = true;
 	return offer_json(reader, LINK_ANSWER, command->answer) < 0 ? -1 : 1;
 }
 

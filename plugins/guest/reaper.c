@@ -33,13 +33,8 @@ set_environment(const struct launch *launch)
 static int
 prepare(const struct launch *launch, struct abx_error *err)
 {
-	struct rlimit cap = { setup.max_processes, setup.max_processes };
-
 	if (setup_become(&launch->user, err) < 0)
 		return -1;
-	/* This fails only where the host's own limit is lower already. */
-	if (setup.max_processes > 0)
-		setrlimit(RLIMIT_NPROC, &cap);
 	/* A sandbox that has lost its home is still usable, from the root. */
 	if (chdir(launch->user.home) < 0)
 		errno = 0;
@@ -53,9 +48,13 @@ prepare(const struct launch *launch, struct abx_error *err)
 static _Noreturn void
 become_command(char **argv, const char *terminal, volatile int *ret_cause)
 {
+	struct rlimit cap = { setup.max_processes, setup.max_processes };
 	pid_t pid = setsid();
 	sigset_t none;
 
+	/* Capped only now, a command can start in a sandbox that is full, and kill what fills it. */
+	if (setup.max_processes > 0)
+		setrlimit(RLIMIT_NPROC, &cap);
 	/* A session's leader gets the first terminal that it opens by name. */
 	if (terminal != NULL)
 		close(open(terminal, O_RDWR));
@@ -87,12 +86,12 @@ spawn(const struct launch *launch, struct abx_error *err)
 	js_foreach (arg, launch->args)
 		strv_push(&argv, xstrdup(js_as_string(arg)));
 	signal(SIGPIPE, SIG_DFL);
+	signal(SIGXFSZ, SIG_DFL);
 
 	pid_t pid = vfork_command(argv.items, launch->on_terminal ? ttyname(STDIN_FILENO) : NULL, &cause);
 	if (pid < 0) {
-		error_errno(err, ABX_QUOTA, "the sandbox is at its limit of processes");
-		return error_suggest(
-		    err, "End some of its processes, or create a sandbox with a higher max_processes.");
+		error_errno(err, ABX_QUOTA, "the host allows no more processes");
+		return error_suggest(err, "Kill some sandboxes, or raise the limit of the user who runs abx.");
 	}
 	if (cause == E2BIG) {
 		error_set(err, ABX_BAD_VALUE, "\"cmd\", \"args\" and \"env\" are too long for Linux");
@@ -103,6 +102,28 @@ spawn(const struct launch *launch, struct abx_error *err)
 		dprintf(STDERR_FILENO, "abx: %.4000s: %s\n", launch->cmd,
 		    cause == ENOENT ? "command not found" : strerror(cause));
 	return pid;
+}
+
+/*
+ * Under a memory limit the kernel must pick a command, however small, before the guest, whose death ends the
+ * sandbox.  A process that cannot be dumped does not own its files in /proc, so for a moment this one can be.
+ */
+static int
+open_oom_score(void)
+{
+	if (!setup.limits_memory)
+		return -1;
+	prctl(PR_SET_DUMPABLE, 1);
+	int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+	prctl(PR_SET_DUMPABLE, 0);
+	return fd;
+}
+
+static void
+set_oom_score(int fd, const char *score)
+{
+	if (fd >= 0)
+		write_all(fd, score, strlen(score));
 }
 
 static _Noreturn void
@@ -128,7 +149,10 @@ be_reaper(const struct launch *launch, int report_fd)
 		_exit(1);
 	closefrom(REPORT_FD + 1);
 
+	int oom_score = open_oom_score();
+	set_oom_score(oom_score, "1000");
 	pid_t command = prepare(launch, &err) < 0 ? -1 : spawn(launch, &err);
+	set_oom_score(oom_score, "0");
 	if (command < 0) {
 		write_all(REPORT_FD, &err, sizeof(err));
 		_exit(1);
@@ -168,10 +192,14 @@ reaper_read_report(int report_fd, struct abx_error *err)
 	ssize_t len = read(report_fd, report, sizeof(report));
 	if (len >= (ssize_t)sizeof(*err)) {
 		memcpy(err, report + len - sizeof(*err), sizeof(*err));
+		/* The workload may have had a hand in it. */
+		err->code = (unsigned)err->code < ABX_CODE_COUNT ? err->code : ABX_EXECUTION;
+		err->msg[sizeof(err->msg) - 1] = err->suggestion[sizeof(err->suggestion) - 1] = '\0';
 		return -1;
 	}
 	memcpy(&pid, report, sizeof(pid));
-	return len == sizeof(pid) ? pid : error_set(err, ABX_EXECUTION, "the command was killed as it started");
+	return len == sizeof(pid) && pid > 1 ? pid
+					     : error_set(err, ABX_EXECUTION, "the command was killed as it started");
 }
 
 int

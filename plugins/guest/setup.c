@@ -17,6 +17,7 @@ setup_configure(struct job *job, struct abx_error *err)
 	configuration = js_ref(job->params);
 	return js_read(configuration, err, JS_FIELD("users", &users, .required = true, .shape = JS_ARRAY),
 	    JS_FIELD("no_such_user", &no_such_user), JS_FIELD("envs", &setup.envs, .shape = JS_ENVIRONMENT),
+	    JS_FIELD("limits_memory", &setup.limits_memory),
 	    JS_FIELD("max_processes", &setup.max_processes, .max = INT32_MAX));
 }
 

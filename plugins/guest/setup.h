@@ -11,11 +11,13 @@ struct user {
 struct setup {
 	json_object *envs;
 	int64_t max_processes; /* 0 for no cap */
+	bool limits_memory;
 };
 
 extern struct setup setup;
 
-/* "configure" {users: [{name, id, home}], no_such_user, envs, max_processes}.  The first user is the default. */
+/* "configure" {users: [{name, id, home}], no_such_user, envs, max_processes, limits_memory}.  The first user is the
+ * default. */
 job_fn setup_configure;
 
 /* By name or number; NULL or "" is the default. */

@@ -264,7 +264,8 @@ files_watch(struct job *job, struct abx_error *err)
 		return cannot_watch(given, err);
 
 	/* A file is watched through its folder, because editors and uploads replace it. */
-	auto_free char *path = files_absolute(given);
+	auto_free char *real = S_ISDIR(st.st_mode) ? NULL : realpath(given, NULL);
+	auto_free char *path = files_absolute(real != NULL ? real : given);
 	auto_free char *folder = xstrdup(path);
 	if (!S_ISDIR(st.st_mode)) {
 		*strrchr(folder, '/') = '\0';

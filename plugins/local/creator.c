@@ -152,6 +152,10 @@ order_sandbox(json_object *limits, struct abx_error *err)
 	auto_link struct link link = LINK_NONE;
 	int ends[2];
 
+	if (state_renew(settings.state, settings.data_dir, err) < 0)
+		return -1;
+	if (settings.storage != NULL && tree_make(AT_FDCWD, settings.storage, 0700) < 0)
+		return error_errno(err, ABX_CREATION, "cannot make the \"storage\" folder %s", settings.storage);
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
 		return error_errno(err, ABX_CREATION, "cannot start %s", settings.keeper);
 	link.fd = ends[0];
@@ -197,6 +201,7 @@ configure_guest(const char *id, struct epp_call *call, struct abx_error *err)
 	json_object *users = js_array(), *envs = js_object(JS_STR("PATH", DEFAULT_PATH), JS_STR("LANG", "C.UTF-8"));
 	auto_json json_object *params =
 	    js_object(JS_OWN("users", users), JS_OWN("envs", envs), JS_INT("max_processes", settings.max_processes),
+		JS_BOOL("limits_memory", js_get(call->params, "memory") != NULL),
 		JS_STR("no_such_user",
 		    settings.uid_base > 0
 			? "A local sandbox has the users \"" SANDBOX_USER "\" and \"root\"."

@@ -125,6 +125,11 @@ handle_claim(json_object *params, struct abx_error *err)
 	if (network_start(js_get(params, "network"), sandbox.guest, err) < 0)
 		return -1;
 
+	/* No sandbox was listed, so someone may well have cleaned the storage out from under this spare. */
+	if (faccessat(sandbox.dir, "root/usr", F_OK, 0) < 0 &&
+	    faccessat(sandbox.dir, STATE_STORAGE_LINK "/root/usr", F_OK, 0) < 0)
+		return error_errno(err, ABX_CREATION, "the sandbox's storage has gone");
+
 	int64_t now_ms = wall_ms();
 	js_set(sandbox.record, JS_REF("template", js_get(params, "template")),
 	    JS_REF("metadata", js_get(params, "metadata")), JS_STR("created_at", iso_time_format(now_ms).text));

@@ -9,6 +9,8 @@
 
 #include "epp/tree.h"
 
+#define SHM_MAX_MB 256
+
 /* Where /usr is merged, all but the first are symlinks into it. */
 static const char *const system_folders[] = { "usr", "bin", "sbin", "lib", "lib32", "lib64" };
 
@@ -183,11 +185,15 @@ make_skeleton(struct abx_error *err)
 }
 
 static int
-mount_dev(struct abx_error *err)
+mount_dev(const struct spec *spec, struct abx_error *err)
 {
+	/* Its files count as memory, and no process can be killed to free them. */
+	size_t size_mb = spec->memory_mb > 0 ? min_size(SHM_MAX_MB, spec->memory_mb / 4) : SHM_MAX_MB;
+	auto_free char *options = xformat("mode=755,size=%zum,nr_inodes=%zu", size_mb, 256 * size_mb);
+
 	/* One tmpfs serves as /dev and /dev/shm. */
-	if (mount("tmpfs", "dev", "tmpfs", MS_NOSUID, "mode=755,size=256m,nr_inodes=64k") < 0 ||
-	    mkdir("dev/shm", 01777) < 0 || mkdir("dev/pts", 0755) < 0 ||
+	if (mount("tmpfs", "dev", "tmpfs", MS_NOSUID, options) < 0 || mkdir("dev/shm", 01777) < 0 ||
+	    mkdir("dev/pts", 0755) < 0 ||
 	    mount("devpts", "dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0620,max=256") <
 		0)
 		return failed("mount", "dev", err);
@@ -253,7 +259,7 @@ rootfs_enter(const struct spec *spec, const struct cgroups *cgroups, struct abx_
 	umask(0);
 	if (mount_root(err) < 0 || make_skeleton(err) < 0 ||
 	    mirror_all(system_folders, countof(system_folders), err) < 0 || hide_private_folders(spec, err) < 0 ||
-	    mirror_etc(err) < 0 || mount_dev(err) < 0 || mount_proc(err) < 0)
+	    mirror_etc(err) < 0 || mount_dev(spec, err) < 0 || mount_proc(err) < 0)
 		return -1;
 	for (size_t i = 0; i < cgroups->count; i++)
 		if (bind_read_only(cgroups->items[i].path, cgroups->items[i].inside, true, err) < 0)

@@ -30,6 +30,25 @@ state_open(struct state *state, const char *data_dir, struct abx_error *err)
 	return (state->ended = open_folder(data_dir, "ended", err)) < 0 ? -1 : 0;
 }
 
+int
+state_renew(const struct state *state, const char *data_dir, struct abx_error *err)
+{
+	struct state fresh = { -1, -1 };
+	struct stat st;
+
+	if (fstat(state->sandboxes, &st) == 0 && st.st_nlink > 0)
+		return 0;
+
+	int status = state_open(&fresh, data_dir, err);
+	if (status == 0) {
+		dup3(fresh.sandboxes, state->sandboxes, O_CLOEXEC);
+		dup3(fresh.ended, state->ended, O_CLOEXEC);
+	}
+	close_at(&fresh.sandboxes);
+	close_at(&fresh.ended);
+	return status;
+}
+
 bool
 state_id_valid(const char *id)
 {

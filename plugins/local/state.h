@@ -25,6 +25,10 @@ struct state {
 };
 
 int state_open(struct state *state, const char *data_dir, struct abx_error *err);
+
+/* Make the folders again if someone has deleted them.  The descriptors keep their numbers. */
+int state_renew(const struct state *state, const char *data_dir, struct abx_error *err);
+
 bool state_id_valid(const char *id);
 
 /* Make a sandbox's folder under a new id, and return it locked. */

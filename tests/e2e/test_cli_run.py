@@ -229,3 +229,15 @@ def test_a_command_is_never_run_again(abx, plugin):
     assert (done.returncode, done.stderr[:7]) == (1, "[E8021]")
     assert len(plugin.calls("exec.start")) == 1
     assert plugin.api.ids() == []
+
+
+def test_several_lines_are_several_commands(abx):
+    assert abx.cli("run", "--", "echo a\necho b").stdout == "a\nb\n"
+
+
+def test_one_unreadable_file_costs_no_other(abx):
+    done = abx.cli("run", "--download", "out", "--", "mkdir out; cd out; echo 1 > a; touch b; chmod 0 b; echo 3 > c")
+    assert (done.returncode, "[E4002]" in done.stderr, "cannot read b" in done.stderr) == (1, True, True)
+    assert {path.name: path.read_text() for path in (abx.work / "out").iterdir()} == {"a": "1\n", "c": "3\n"}
+    [kept] = abx.api.ids()
+    assert kept in done.stderr

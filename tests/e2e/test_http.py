@@ -149,3 +149,9 @@ def test_paths_and_queries_are_decoded_once_after_matching(plugin):
     assert plugin.params("files.stat") == {"sandbox_id": "a b+%41é", "path": "/c d+%41&é"}
     with fails("ValueError", status=400):
         plugin.api.get("/sandboxes/a%00b")
+
+
+def test_json_that_would_swell_in_memory_is_refused(abx, api):
+    with fails("ValueError", "limit of 131072 objects", status=400):
+        api.post("/sandboxes", x=[{}] * 500000)
+    assert api.create(envs={"LIKE_JSON": '{\\",' * 20000}, x="[" * 100000).id

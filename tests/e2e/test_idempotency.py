@@ -77,3 +77,14 @@ def test_a_key_is_stored_with_a_version_and_forgotten_after_a_day(abx, plugin):
     assert json.loads(entry.read_text())["version"] == 1
     os.utime(entry, (0, 0))
     assert create(plugin.api, "k")["sandbox_id"] != first["sandbox_id"]
+
+
+@pytest.mark.parametrize("extensions", [[], ["concurrent"]])
+def test_a_sandbox_that_comes_after_its_create_timed_out_is_deleted(abx, api, extensions):
+    plugin = abx.install(extensions=extensions)
+    plugin.on("sandbox.create", "hold(); result = usual()")
+    with fails("E8022"):
+        plugin.api.create(request_timeout=0.1)
+    plugin.release()
+    plugin.await_call("sandbox.kill")
+    until(lambda: plugin.api.ids() == [])

@@ -119,7 +119,7 @@ def test_input_that_is_never_read_is_an_error(box):
 def test_a_timeout_kills_the_whole_tree_and_keeps_the_output(box):
     box.sh("sleep 600 &")
     stream = box.stream(THREE_SLEEPERS, timeout=2)
-    with fails("E3001", status=422) as error:
+    with fails("E3001", status=500) as error:
         box.run(THREE_SLEEPERS, timeout=2)
     with fails("E3001"):
         stream.finish()
@@ -205,3 +205,14 @@ def test_a_stalled_reader_slows_its_command_and_no_other(abx, box):
     assert box.sh("echo free") == "free\n"
     assert sum(len(chunk["data"]) for chunk in stream) == 64 * MIB
     assert procs.peak_memory(abx.engine_pid()) - before < 16 * MIB
+
+
+def test_an_unread_result_outlasts_later_commands(box):
+    stream = box.stream("until [ -e go ]; do sleep .02; done; echo important; exit 3")
+    stream.close()
+    procs.settled(lambda: box.sh("ls /proc | wc -l"))
+    box.sh(f"touch go; while kill -0 {stream.pid} 2> /dev/null; do sleep .02; done")
+    for _ in range(80):
+        box.run("true")
+    replay = box.attach(stream.pid)
+    assert (replay.finish(), replay.text()) == (3, "important\n")

@@ -149,3 +149,14 @@ def test_a_bad_archive_is_refused(box):
     assert not box.exists("folder/file")
     with fails("E4001"):
         box.read("absent", "archive")
+
+
+def test_a_tilde_is_the_home(box):
+    box.write("~/a/b", b"x")
+    assert (box.sh("ls; cat a/b"), box.names("~")) == ("a\nx", ["a"])
+
+
+def test_an_archive_that_stops_between_entries_is_refused(box):
+    box.sh("mkdir t; echo 1 > t/a; echo 2 > t/b")
+    with fails("ValueError", "end mark is missing"):
+        box.write("copy", box.read("t", "archive")[:1024], "archive")

@@ -1,6 +1,7 @@
 """A `local` sandbox from creation to its end, through crashes and restarts."""
 
 import os
+import shutil
 import signal
 from datetime import datetime
 
@@ -173,3 +174,14 @@ def test_forbidden_user_namespaces_fail_with_the_cause_and_the_fix(abx):
     assert "max_user_namespaces" in error["suggestion"]
     assert abx.api.ids() == []
     assert not list(abx.state.glob("providers/local/data/sandboxes/*"))
+
+
+def test_cleaning_the_storage_does_not_spoil_the_next_sandbox(abx, api):
+    client = in_storage(abx, abx.work / "storage")
+    for folder in abx.work / "storage", abx.state / "providers":
+        client.create().delete()
+        until(lambda: list((abx.work / "storage").glob("*/root/etc/ssl")))
+        shutil.rmtree(folder)
+        box = client.create()
+        assert box.sh("echo whole") == "whole\n"
+        box.delete()

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from harness import procs
 from harness.client import ApiError
+from harness.procs import until
 from harness.procs import MIB, until
 
 pytestmark = pytest.mark.each_user
@@ -84,3 +85,18 @@ def members(cgroup):
 
 def test_shared_memory_is_bounded(box):
     assert int(box.sh("df -B1 --output=size /dev/shm").split()[1]) == 256 * MIB
+
+
+def test_a_full_sandbox_can_be_cleared_from_inside(api):
+    box = api.using(provider_options={"max_processes": 20}).create()
+    box.stream("", cmd="python3", args=["-S", "-c", FORK_UP_TO_200]).await_text("forked")
+    assert box.run("/bin/true && /bin/true")["exit_code"] != 0
+    box.run("kill -9 -1")
+    until(lambda: box.run("echo fine | cat")["stdout"] == "fine\n")
+
+
+def test_lack_of_memory_never_costs_the_sandbox(abx, api):
+    if box := create_limited(abx, memory=32):
+        box.run("seq 400000; seq 400000 >&2; for i in $(seq 300); do sleep 1 & done; wait")
+        assert "No space" in box.run("head -c 100M /dev/zero > /dev/shm/x")["stderr"]
+        assert box.sh("cat /proc/self/oom_score_adj") == "1000\n"

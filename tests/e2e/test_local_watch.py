@@ -98,3 +98,10 @@ def test_a_client_that_leaves_ends_the_watcher(box):
 def test_a_missing_path_is_404(box):
     with fails("E4001", "nothing", status=404):
         box.watch("nothing")
+
+
+def test_a_symlink_is_followed(box):
+    box.sh("touch w/a; ln -s w/a link")
+    watch = box.watch("link")
+    box.sh("echo 1 >> link")
+    assert next(watch)["path"] == HOME + "w/a"

@@ -245,11 +245,9 @@ def publish(index, name, modules):
 
 
 def recipe():
-    for page in TOP / "README.md", TOP / "doc/network.md":
-        for block in re.findall(r"```sh\n(.*?)```", page.read_text() if page.exists() else "", re.S):
-            if "--network internet" in block and "pip install" in block:
-                return block
-    pytest.fail("no page has the recipe")
+    blocks = re.findall(r"```sh\n(.*?)```", (TOP / "README.md").read_text(), re.S)
+    [block] = [block for block in blocks if "--network internet" in block]
+    return block
 
 
 @pytest.mark.each_user

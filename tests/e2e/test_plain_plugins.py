@@ -141,7 +141,7 @@ def test_errors_keep_their_type_and_suggestion(plugin):
         ("-32601", "ProviderFeatureNotSupportedError", "E8004", 501),
         ("-32602", "ProviderProtocolError", "E8020", 500),
         ("-32002, sdk_code='E4001'", "FileNotFoundError_", "E4001", 404),
-        ("-32000, abx_type='PermissionDeniedError'", "PermissionDeniedError", "E4002", 422),
+        ("-32000, abx_type='PermissionDeniedError'", "PermissionDeniedError", "E4002", 500),
     ]:
         plugin.on("files.read", f"raise Failure({failure}, suggestion='Try this.')")
         with fails(code, status=status) as error:

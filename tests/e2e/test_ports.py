@@ -16,7 +16,8 @@ import base64, hashlib, re, socket
 link = socket.create_server(("::1", 9000), family=socket.AF_INET6).accept()[0]
 key = re.search(rb"Key: (\\S+)", link.recv(4096))[1] + b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
 proof = base64.b64encode(hashlib.sha1(key).digest())
-link.sendall(b"HTTP/1.1 101 OK\\r\\nUpgrade: websocket\\r\\nConnection: Upgrade\\r\\nSec-WebSocket-Accept: %s\\r\\n\\r\\n" % proof)
+link.sendall(b"HTTP/1.1 101 OK\\r\\nUpgrade: websocket\\r\\nConnection: Upgrade\\r\\n")
+link.sendall(b"Sec-WebSocket-Accept: %s\\r\\n\\r\\n" % proof)
 while frame := link.recv(4096):
     text = bytes(byte ^ frame[2 + i % 4] for i, byte in enumerate(frame[6:]))
     link.sendall(bytes([0x81, len(text)]) + text)

@@ -254,3 +254,11 @@ def test_crashes_leak_no_descriptors(abx, api):
             plugin.api.sandbox("s1").run("true")
         counts.append(procs.settled(lambda: len(procs.descriptors(abx.engine_pid()))))
     assert counts[0] == counts[-1]
+
+
+def test_a_secret_is_masked_in_its_escaped_forms_too(plugin):
+    secret = 'first-part"second-part\\\u00e9\nthird-part'
+    plugin.on("initialize", "import json; t = params['config']['token']; sys.exit(f'{t!r} {json.dumps(t)}')")
+    with fails("E8021", "***") as error:
+        plugin.api.using(provider_options={"token": secret}).create()
+    assert "part" not in error["message"]

@@ -200,3 +200,17 @@ def test_attach_takes_a_script_and_reports_a_refusal(abx, box):
     assert (result.returncode, "42" in result.stdout) == (3, True)
     result = abx.cli("sandbox", "attach", "gone")
     assert (result.returncode, "E2009" in result.stderr) == (4, True)
+
+
+def test_a_resize_during_a_pause_does_not_end_the_shell(box):
+    terminal = Terminal(box)
+    terminal.expect("$")
+    box.post("/pause")
+    terminal.resize(50, 20)
+    terminal.type("echo $((6*7))\n")
+    terminal.link.ping()
+    while terminal.link.recv_data(control_frame=True)[0] != websocket.ABNF.OPCODE_PONG:
+        pass
+    box.get()
+    box.post("/resume")
+    terminal.expect("42")
