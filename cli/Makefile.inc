@@ -27,6 +27,7 @@ libexec_abx_abx_cli_SOURCES = \
 	cli/source.c cli/source.h cli/source_archive.c cli/source_git.c cli/source_registry.c \
 	cli/receipt.c cli/receipt.h \
 	cli/sandbox.c cli/sandbox.h \
+	cli/sse.c cli/sse.h \
 	cli/store.c cli/store.h \
 	cli/transfer.h cli/download.c cli/upload.c
 libexec_abx_abx_cli_LDADD = $(home_libs) $(CURL_LIBS) $(PIPELINE_LIBS) $(WSLAY_LIBS)

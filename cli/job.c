@@ -5,6 +5,7 @@
 
 #include "cli/http.h"
 #include "cli/output.h"
+#include "cli/sse.h"
 #include "engine/argv.h"
 #include "epp/base64.h"
 
@@ -15,25 +16,6 @@
 #define EXIT_SIGPIPE (128 + SIGPIPE)
 
 static const char *const stream_names[] = { "stdout", "stderr", NULL };
-
-/* One answer of server-sent events. */
-struct events {
-	struct exchange *exchange;
-	struct lines lines;
-	struct buf id, decoded; /* the id is that of the event being read */
-	bool is_error;
-};
-
-static void
-events_release(struct events *events)
-{
-	exchange_release(&events->exchange);
-	buf_release(&events->lines.pending);
-	buf_release(&events->id);
-	buf_release(&events->decoded);
-}
-
-#define auto_events __attribute__((cleanup(events_release)))
 
 char *
 job_route(const char *pid, const char *rest)
@@ -117,19 +99,15 @@ note_pid(struct job *job, json_object *pid, struct abx_error *err)
 }
 
 static int
-handle_event(struct job *job, struct events *events, const char *text, size_t len, struct abx_error *err)
+handle_event(struct job *job, json_object *event, struct buf *decoded, struct abx_error *err)
 {
-	auto_json json_object *event = js_parse(text, len, err);
 	struct js_bytes data = { "", 0 };
 	int64_t lost[2] = { 0 };
 	const char *type = "";
 
-	if (event == NULL ||
-	    js_read(event, err, JS_FIELD("type", &type), JS_FIELD("data", &data), JS_FIELD("stdout_bytes", &lost[0]),
+	if (js_read(event, err, JS_FIELD("type", &type), JS_FIELD("data", &data), JS_FIELD("stdout_bytes", &lost[0]),
 		JS_FIELD("stderr_bytes", &lost[1])) < 0)
 		return error_recode(err, ABX_INTERNAL, "an event from the engine");
-	if (events->is_error)
-		return http_error(event, err);
 	if (job->pid == NULL && js_get(event, "pid") != NULL && note_pid(job, js_get(event, "pid"), err) < 0)
 		return -1;
 	if (streq(type, "exit"))
@@ -142,57 +120,34 @@ handle_event(struct job *job, struct events *events, const char *text, size_t le
 	}
 
 	int stream = list_index(stream_names, type);
-	return stream < 0 ? 0 : deliver(job, stream, data, &events->decoded, err);
-}
-
-static int
-handle_line(struct job *job, struct events *events, const char *line, size_t len, struct abx_error *err)
-{
-	if (has_prefix(line, "id: ")) {
-		events->id.len = 0;
-		buf_add_text(&events->id, line + strlen("id: "));
-	} else if (has_prefix(line, "event: ")) {
-		events->is_error = streq(line, "event: error");
-	} else if (has_prefix(line, "data: ")) {
-		if (handle_event(job, events, line + strlen("data: "), len - strlen("data: "), err) < 0)
-			return -1;
-		if (events->id.len > 0) {
-			free(job->last_event_id);
-			job->last_event_id = buf_take(&events->id);
-			job->event_count++;
-		}
-	}
-	return 0;
+	return stream < 0 ? 0 : deliver(job, stream, data, decoded, err);
 }
 
 /* Handle events until the command's end, or only until it has a pid. */
 static int
 follow(struct job *job, const struct http_request *request, bool until_pid, struct abx_error *err)
 {
-	auto_events struct events events = { .exchange = exchange_start(job->connection, request, err) };
+	auto_sse struct sse sse = { .exchange = exchange_start(job->connection, request, err) };
+	auto_buf struct buf decoded = { 0 };
 
-	if (events.exchange == NULL)
+	if (sse.exchange == NULL)
 		return -1;
 	if (job->quits_when_idle)
-		exchange_limit_wait(events.exchange, CAUGHT_UP_MS);
+		exchange_limit_wait(sse.exchange, CAUGHT_UP_MS);
 	while (!job->ended && !(until_pid && job->pid != NULL)) {
-		const void *bytes;
-		size_t len;
-		const char *line = lines_next(&events.lines, &len);
+		auto_json json_object *event = NULL;
+		int found = sse_next(&sse, &event, err);
 
-		if (line != NULL) {
-			if (handle_line(job, &events, line, len, err) < 0)
-				return -1;
-			continue;
-		}
-
-		ssize_t received = exchange_read(events.exchange, &bytes, err);
-		if (received < 0)
-			return -1;
-		if (received == 0)
+		if (found == 0)
 			return job->quits_when_idle ? 0
 						    : error_set(err, ABX_CONNECTION, "the command's output broke off");
-		buf_add(&events.lines.pending, bytes, received);
+		if (found < 0 || handle_event(job, event, &decoded, err) < 0)
+			return -1;
+		if (sse.id.len > 0) {
+			free(job->last_event_id);
+			job->last_event_id = buf_take(&sse.id);
+			job->event_count++;
+		}
 	}
 	return 0;
 }

@@ -1,0 +1,49 @@
+#include "cli/sse.h"
+
+void
+sse_release(struct sse *sse)
+{
+	exchange_release(&sse->exchange);
+	buf_release(&sse->lines.pending);
+	buf_release(&sse->id);
+}
+
+static int
+read_data(const struct sse *sse, const char *text, size_t len, json_object **ret_event, struct abx_error *err)
+{
+	auto_json json_object *event = js_parse(text, len, err);
+
+	if (event == NULL)
+		return error_recode(err, ABX_INTERNAL, "an event from the engine");
+	if (sse->is_error)
+		return http_error(event, err);
+	*ret_event = take(&event);
+	return 1;
+}
+
+int
+sse_next(struct sse *sse, json_object **ret_event, struct abx_error *err)
+{
+	while (!sse->ended) {
+		size_t len;
+		const char *line = lines_next(&sse->lines, &len);
+
+		if (line == NULL) {
+			const void *bytes;
+			ssize_t received = exchange_read(sse->exchange, &bytes, err);
+
+			if (received <= 0)
+				return (int)received;
+			buf_add(&sse->lines.pending, bytes, received);
+		} else if (has_prefix(line, "id: ")) {
+			sse->id.len = 0;
+			buf_add_text(&sse->id, line + strlen("id: "));
+		} else if (has_prefix(line, "event: ")) {
+			sse->is_error = streq(line, "event: error");
+			sse->ended = streq(line, "event: end");
+		} else if (has_prefix(line, "data: ")) {
+			return read_data(sse, line + strlen("data: "), len - strlen("data: "), ret_event, err);
+		}
+	}
+	return 0;
+}
