@@ -31,3 +31,5 @@ libexec_abx_abx_cli_SOURCES = \
 	cli/store.c cli/store.h \
 	cli/transfer.h cli/download.c cli/upload.c
 libexec_abx_abx_cli_LDADD = $(home_libs) $(CURL_LIBS) $(PIPELINE_LIBS) $(WSLAY_LIBS)
+
+include cli/contract/Makefile.inc

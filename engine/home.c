@@ -39,6 +39,7 @@ home_init(struct abx_error *err)
 	}
 
 	auto_free char *path = is_set(chosen) ? xstrdup(chosen) : xformat("%s/.abx", user_home);
+	free_at(&home);
 	if (tree_make(AT_FDCWD, path, 0700) < 0 || (home = realpath(path, NULL)) == NULL) {
 		error_errno(err, ABX_CONFIG, "cannot make the abx home %s", path);
 		return error_suggest(err, "Set ABX_HOME to a folder that you may write to.");
