@@ -9,8 +9,9 @@
 #define NAPS_PER_S 20
 
 /* POSIX does not promise that sleep takes a fraction. */
-#define NAP "nap() { sleep 0.05 2>/dev/null || sleep 1; }; "
-#define AWAIT "await() { n=0; until [ -e $1 ]; do [ $((n += 1)) -le %d ] || return; nap; done; }; "
+#define HELPERS \
+	"nap() { sleep 0.05 2>/dev/null || sleep 1; }; " \
+	"await() { n=0; until [ -e $1 ]; do [ $((n += 1)) -le %d ] || return; nap; done; }"
 
 /* Sandboxes are kept as connections that own their header and reference. */
 static struct connection selected, shared, *created;
@@ -217,10 +218,12 @@ box_list(const char *query)
 json_object *
 box_script_with(const char *script, json_object *members)
 {
-	bool awaits = strstr(script, "await") != NULL, naps = awaits || strstr(script, "nap") != NULL;
-	const char *text = trial_format(
-	    "%s%s%s", naps ? NAP : "", awaits ? trial_format(AWAIT, rig.patience_s * NAPS_PER_S) : "", script);
-	json_object *body = BODY(JS_STR("cmd", "/bin/sh"), JS_OWN("args", js_strings(JS_CHOICES("-c", text))));
+	/* The helpers go last, so that an exchange that is cut short still shows the script. */
+	const char *helped = trial_format("eval \"$1\"; %s", script);
+	const char *helpers = trial_format(HELPERS, rig.patience_s * NAPS_PER_S);
+	bool needs_help = strstr(script, "await") != NULL || strstr(script, "nap") != NULL;
+	json_object *args = js_strings(needs_help ? JS_CHOICES("-c", helped, "sh", helpers) : JS_CHOICES("-c", script));
+	json_object *body = BODY(JS_STR("cmd", "/bin/sh"), JS_OWN("args", args));
 
 	js_foreach_member (member, members)
 		js_set(body, JS_REF(member.key, member.value));

@@ -48,7 +48,7 @@ json_object *box_list(const char *query);
 
 /*
  * The body that runs a script under /bin/sh, with more members.  The script may use `nap`, a short sleep, and
- * `await FILE`, which fails if the file does not appear within --patience.
+ * `await FILE`, which fails if the file does not appear within --patience; $1 holds their source.
  */
 json_object *box_script_with(const char *script, json_object *members);
 #define box_script(script, ...) box_script_with(script, BODY(__VA_ARGS__))

@@ -47,7 +47,7 @@ test_exec_timeout_is_enforced(void)
 {
 	json_object *result = NULL;
 
-	if (!FAILS(result = box_run(trial_format("exec sleep %d", rig.patience_s + 2), JS_INT("timeout", 1))))
+	if (!FAILS(result = box_run(trial_format("exec sleep %d", rig.patience_s + 1), JS_INT("timeout", 1))))
 		CHECK(!member_is(result, "exit_code", "0"), "a command ran past its timeout, to its end");
 }
 
@@ -148,16 +148,15 @@ test_stdin_is_at_end_of_file(void)
 static void
 test_timeout_kills_the_tree(void)
 {
+	const char *script = trial_format("$(command -v setsid) /bin/sh -c \"$1\"'; %s' & (%s) & "
+					  "echo so far; await never; await never",
+	    SURVIVOR("timed"), SURVIVOR("timed"));
 	auto_stream struct stream stream = { 0 };
-	json_object *child = box_script(SURVIVOR("timed"));
-	json_object *env = BODY(JS_REF("CHILD", js_at(js_get(child, "args"), 1)));
 	json_object *result = NULL;
+	bool erred = FAILS(stream = stream_start(script, JS_INT("timeout", 1)));
 
-	/* Only exec.pipe can give both output and an error. */
-	bool erred = FAILS((stream = stream_start("$(command -v setsid) /bin/sh -c \"$CHILD\" & echo so far; "
-						  "(" SURVIVOR("timed") "; await never); await never",
-				JS_REF("env", env), JS_INT("timeout", 1)),
-	    result = stream_finish(&stream)));
+	erred |= FAILS(result = stream_finish(&stream));
+	/* Without exec.pipe, exec.run can give only the error, and exec.start only the output. */
 	if (rig_has(EPP_EXEC_PIPE) || !rig_has(EPP_EXEC_STREAM))
 		check_error(erred, ABX_COMMAND_TIMEOUT, "a command that ran past its timeout");
 	if (rig_has(EPP_EXEC_PIPE) || rig_has(EPP_EXEC_STREAM))

@@ -59,8 +59,9 @@ test_simultaneous_calls_get_their_own_answers(void)
 static void
 test_concurrent_calls_overlap(void)
 {
-	check_callers(trial_format(
-	    ": >met.$me; i=0; while [ $i -lt %d ]; do await met.$i || exec echo alone; i=$((i + 1)); done; echo $me",
+	check_callers(trial_format(": >met.$me; i=0; while [ $i -lt %d ] && [ ! -e alone ]; do "
+				   "await met.$i || : >alone; i=$((i + 1)); done; "
+				   "if [ -e alone ]; then echo alone; else echo $me; fi",
 	    CALLERS));
 }
 

@@ -136,7 +136,8 @@ start_marked_job(const char *name)
 
 	/* A slow provider's short-lived sandbox may be gone already. */
 	if (runs_commands())
-		(void)FAILS(box_run(trial_format("(await never; await never; : %s) >/dev/null 2>&1 &", word)));
+		(void)FAILS(
+		    box_run(trial_format("(for i in 1 2 3; do await never; done; : %s) >/dev/null 2>&1 &", word)));
 	return word;
 }
 

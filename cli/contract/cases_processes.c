@@ -26,12 +26,11 @@ test_process_takes_text_input(void)
 {
 	auto_stream struct stream stream =
 	    stream_start("read -r line; echo \"got $line\"", JS_BOOL("stdin", true), JS_INT("timeout", rig.patience_s));
+	json_object *input = BODY(JS_STR("data", "a b\n"));
 
-	/* Plain EPP/1 lets a provider refuse. */
-	if (FAILS(box_call("POST", stream_route(&stream, "/stdin"), .body = BODY(JS_STR("data", "a b\n"))))) {
-		if (trial.error.code == ABX_UNSUPPORTED && !rig_has(EPP_PROCESS_FEED))
-			trial_skip("the provider takes no input");
-		trial_fail("the input was refused: %s", trial.error.msg);
+	if (FAILS(box_call("POST", stream_route(&stream, "/stdin"), .body = input))) {
+		CHECK(!rig_has(EPP_PROCESS_FEED), "the input was refused: %s", trial.error.msg);
+		trial_skip("the input was refused, as plain EPP/1 allows: %s", trial.error.msg);
 	}
 	check_member(stream_finish(&stream), "stdout", "got a b\n");
 }

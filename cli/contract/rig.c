@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "cli/launch.h"
@@ -14,6 +15,8 @@
 #include "epp/tree.h"
 
 #define HEADER_START "X-Abx-Connection: "
+#define STRAGGLERS_WAIT_MS 2000
+#define STRAGGLERS_POLL_US 5000
 
 struct rig rig;
 
@@ -63,7 +66,6 @@ move_home(struct abx_error *err)
 			return error_errno(err, ABX_INTERNAL, "cannot make the link %s", ours);
 	}
 	setenv("ABX_HOME", rig.home, 1);
-	setenv("ABX_EPP_TRACE", "1", 1);
 	return home_init(err);
 }
 
@@ -92,6 +94,23 @@ read_settings(struct abx_error *err)
 	return 0;
 }
 
+/* A provider's helpers may outlive it by a moment, to tidy up in the home. */
+static void
+adopt_stragglers(void)
+{
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
+	signal(SIGCHLD, SIG_IGN);
+}
+
+static void
+await_stragglers(void)
+{
+	int64_t deadline = monotonic_ms() + STRAGGLERS_WAIT_MS;
+
+	while (waitpid(-1, NULL, WNOHANG) >= 0 && monotonic_ms() < deadline)
+		usleep(STRAGGLERS_POLL_US);
+}
+
 int
 rig_open(const char *target, json_object *options, struct abx_error *err)
 {
@@ -108,6 +127,7 @@ rig_open(const char *target, json_object *options, struct abx_error *err)
 	if (move_home(err) < 0 || (!builtin && link_provider(err) < 0) ||
 	    connection_open_provider(&rig.connection, rig.manifest->id, options, err) < 0)
 		return -1;
+	adopt_stragglers();
 	return read_settings(err);
 }
 
@@ -116,6 +136,7 @@ rig_close(bool keep_home)
 {
 	if (rig.settings != NULL)
 		rig_stop_engine();
+	await_stragglers();
 	if (rig.home != NULL && !keep_home && tree_remove(AT_FDCWD, rig.home) < 0)
 		output_notice("cannot remove %s: %s", rig.home, strerror(errno));
 	connection_release(&rig.connection);
