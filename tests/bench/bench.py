@@ -10,6 +10,7 @@ import rows_code
 import rows_engine
 import rows_local
 import rows_store
+import rows_plain
 from figures import HEADER, table_line
 from rig import BenchError, adopt_orphans, rig
 
@@ -22,6 +23,7 @@ ROWS = {
     "code": rows_code.code,
     "files": rows_local.files,
     "stream": rows_local.stream,
+    "plain": rows_plain.plain,
     "crowd": rows_local.crowd,
 }
 

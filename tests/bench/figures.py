@@ -56,20 +56,22 @@ def verdict(shortfall: float) -> str:
 
 @dataclass
 class Ratio:
-    """Our figure over a peer's, with a target on one side."""
+    """Our figure over a peer's, with a target on one side or none."""
 
     work: str
     peer_name: str
     unit: Unit
     ours: float
     peer: float
-    target: float
+    target: float | None
     more_is_better: bool = False
 
     def cells(self) -> list[str]:
         ratio = self.ours / self.peer
-        sign, shortfall = ("≥", self.target / ratio) if self.more_is_better else ("≤", ratio / self.target)
         figures = [self.unit(self.ours), self.peer_name, self.unit(self.peer), f"{ratio:.3g}"]
+        if self.target is None:
+            return [self.work, *figures, "", ""]
+        sign, shortfall = ("≥", self.target / ratio) if self.more_is_better else ("≤", ratio / self.target)
         return [self.work, *figures, f"{sign} {self.target:g}", verdict(shortfall)]
 
 

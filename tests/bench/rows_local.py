@@ -14,6 +14,7 @@ MIB = 1 << 20
 TRUE = "/usr/bin/true"
 RUN_TRUE = json.dumps({"cmd": TRUE})
 PIPE = "`cat FILE | cat`"
+LOG_LINE = b'2026-01-01T00:00:00Z INFO compiled "src/module.c" in 12 ms, with 0 warnings\n'
 CROWD = 1000
 # Long enough for the provider to make its next spare sandbox.
 REFILL_MS = 60
@@ -83,7 +84,7 @@ def time_pipe(home: Home, source: Path, destination: Path = Path(os.devnull)) ->
     return home.time("spawn", "/bin/sh", "-c", 'cat "$0" | cat >"$1"', source, destination)
 
 
-def speed(work: str, peer_name: str, size: int, seconds: tuple[float, float], target: float) -> Ratio:
+def speed(work: str, peer_name: str, size: int, seconds: tuple[float, float], target: float | None) -> Ratio:
     ours, peer = seconds
     return Ratio(work, peer_name, megabytes_per_second, size / ours, size / peer, target, more_is_better=True)
 
@@ -121,7 +122,7 @@ def files(rig: Rig) -> Iterator[Figure]:
 def stream(rig: Rig) -> Iterator[Figure]:
     size = 256 * MIB
     source = rig.folder / "source"
-    write_file(source, b'2026-01-01T00:00:00Z INFO compiled "src/module.c" in 12 ms, with 0 warnings\n', size)
+    write_file(source, LOG_LINE, size)
     with rig.local_engine() as engine:
         home, routes = engine.home, f"/sandboxes/{engine.create()}"
         home.time("upload", f"{routes}/files/content?path=text", source)
