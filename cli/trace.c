@@ -15,8 +15,8 @@ static struct {
 	bool refused;
 } trace = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
-static void
-show_new_lines(void)
+json_object *
+trace_fetch(void)
 {
 	auto_json json_object *answer = NULL;
 	struct abx_error err;
@@ -26,7 +26,7 @@ show_new_lines(void)
 	struct engine_record engine = trace.engine;
 	pthread_mutex_unlock(&trace.lock);
 	if (engine.port == 0 || trace.refused)
-		return;
+		return js_array();
 
 	/* The grace lets the last read through.  An engine that has gone is the command's own business. */
 	if (http_call(NULL, &answer, &err, "POST", trace.route, .engine = &engine, .grace_ms = GRACE_CLEANUP_MS,
@@ -35,10 +35,14 @@ show_new_lines(void)
 		output_notice("the running engine cannot trace; `abx provider engine stop` makes way for a new one");
 		trace.refused = true;
 	}
-	js_foreach (line, js_get(answer, "lines"))
-		output_notice("epp %s", js_as_text(line));
-	if (js_read(answer, &err, JS_FIELD("dropped", &dropped)) == 0 && dropped > 0)
-		output_notice("epp: %lld messages came too fast, and are not shown", (long long)dropped);
+
+	json_object *lines = js_has(answer, "lines") ? js_ref(js_get(answer, "lines")) : js_array();
+	if (js_read(answer, &err, JS_FIELD("dropped", &dropped)) == 0 && dropped > 0) {
+		auto_free char *note = xformat("- %lld messages came too fast, and are not shown", (long long)dropped);
+
+		js_append(lines, js_string(note));
+	}
+	return lines;
 }
 
 static void
@@ -46,8 +50,23 @@ follow(void *)
 {
 	for (bool last = false; !last;) {
 		last = interrupt_wait(POLL_MS);
-		show_new_lines();
+
+		auto_json json_object *lines = trace_fetch();
+		js_foreach (line, lines)
+			output_notice("epp %s", js_as_text(line));
 	}
+}
+
+void
+trace_record(void)
+{
+	char name[21];
+
+	if (trace.header != NULL)
+		return;
+	random_name(name, sizeof(name));
+	trace.header = xformat("X-Abx-Trace: %s", name);
+	trace.route = xformat("/traces/%s/read", name);
 }
 
 int
@@ -55,15 +74,12 @@ trace_begin(const struct invocation *inv, struct abx_error *err)
 {
 	const char *variable = getenv("ABX_EPP_TRACE");
 	bool wanted = flag_given(inv, "trace");
-	char name[21];
 
 	if (!wanted && is_set(variable) && !text_to_bool(variable, &wanted))
 		return error_set(err, ABX_CONFIG, "ABX_EPP_TRACE must be 1 or 0");
 	if (!wanted)
 		return 0;
-	random_name(name, sizeof(name));
-	trace.header = xformat("X-Abx-Trace: %s", name);
-	trace.route = xformat("/traces/%s/read", name);
+	trace_record();
 	return worker_start(&trace.follower, follow, NULL, err);
 }
 

@@ -3,6 +3,7 @@
 #include "cli/contract/cases.h"
 #include "cli/contract/task.h"
 #include "cli/output.h"
+#include "cli/trace.h"
 
 #define PATIENCE_DEFAULT_S 15
 #define PATIENCE_MAX_S 600
@@ -59,6 +60,7 @@ describe_trial(const struct contract_case *test, bool strict, int64_t ms)
 
 	if (trial.verdict == VERDICT_FAILED)
 		js_set(result, JS_OWN("exchange", last_lines(trial.exchange)),
+		    JS_OWN("epp", last_lines(trial_keep(trace_fetch()))),
 		    JS_OWN("log", last_lines(trial_keep(rig_new_log()))));
 	return result;
 }
@@ -73,6 +75,8 @@ run_case(const struct contract_case *test, bool strict, struct abx_error *err)
 	int status = 0;
 
 	trial_begin();
+	/* These are of earlier cases. */
+	trial_keep(trace_fetch());
 	trial_keep(rig_new_log());
 	skip_if_undeclared(test->needs);
 	if (trial_open() && (status = task_start(&task, perform, (void *)test, err)) == 0)
@@ -106,6 +110,7 @@ print_result(json_object *result)
 	else
 		output_line("%-7s %s %s: %s", streq(outcome, "failed") ? "FAILED" : outcome, level, name, detail);
 	print_lines("HTTP exchange", js_get(result, "exchange"));
+	print_lines("EPP exchange", js_get(result, "epp"));
 	print_lines("Engine log", js_get(result, "log"));
 	fflush(stdout);
 }
@@ -168,6 +173,7 @@ handle_test(struct invocation *inv, struct abx_error *err)
 	auto_json json_object *results = js_array();
 	int status = rig_open(operand(inv, 0), flag_value(inv, "opt"), err);
 
+	trace_record();
 	rig.patience_s = (int)flag_int(inv, "patience", PATIENCE_DEFAULT_S);
 	if (status == 0)
 		status = run_cases(results, flag_text(inv, "keyword", ""), flag_given(inv, "strict"), err);

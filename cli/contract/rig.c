@@ -8,6 +8,7 @@
 #include "cli/launch.h"
 #include "cli/output.h"
 #include "cli/receipt.h"
+#include "cli/settings.h"
 #include "cli/store.h"
 #include "engine/home.h"
 #include "engine/toml.h"
@@ -58,7 +59,7 @@ move_home(struct abx_error *err)
 	if (mkdtemp(home) == NULL)
 		return error_errno(err, ABX_INTERNAL, "cannot make the folder %s", home);
 	rig.home = xcheck(realpath(home, NULL));
-	for (const char *const *name = JS_CHOICES("config.toml", ".env"); *name != NULL; name++) {
+	for (const char *const *name = JS_CHOICES(SETTINGS_CONFIG, SETTINGS_SECRETS); *name != NULL; name++) {
 		auto_free char *theirs = home_path("%s", *name);
 		auto_free char *ours = xformat("%s/%s", rig.home, *name);
 

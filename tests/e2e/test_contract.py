@@ -137,6 +137,7 @@ def test_an_unmet_promise_is_explained_but_counts_only_when_strict(suite, faulty
     assert done.returncode == 0
     assert "unmet   abx test_death_by_signal_is_128_plus: exit_code should be 143, but is 15\n" in done.stdout
     assert re.search(r"> POST faulty:\w+/commands/run .*kill -TERM.*\n +< .*\"exit_code\":15", done.stdout)
+    assert re.search(r'EPP exchange:.*"method":"exec.pipe".*"exit_code":15', done.stdout, re.DOTALL)
     assert done.stdout.endswith(
         "Required by EPP/1 (epp): 0 passed, 0 failed, 0 skipped\nPromised by abx (abx): 0 passed, 1 unmet, 0 skipped\n"
     )
@@ -151,6 +152,14 @@ def test_a_leaked_secret_is_not_shown(suite, faulty):
     done = suite.run(faulty, "-k", "secrets_stay", "--opt", "fault=exports-secret", ABX_FAULTY_TOKEN=SECRET)
     assert "KEY=***" in done.stdout
     assert SECRET not in done.stdout + done.stderr
+
+
+def test_the_users_saved_settings_apply(abx, suite, faulty):
+    assert abx.cli("provider", "install", "--link", "--yes", faulty).returncode == 0
+    assert abx.cli("config", "set", "providers.faulty.fault", "exports-secret").returncode == 0
+    assert abx.cli("config", "set", "providers.faulty.token", SECRET).returncode == 0
+    status, report = suite.report("faulty", "--strict", "-k", "secrets_stay")
+    assert (status, "KEY=***" in json.dumps(report), SECRET in json.dumps(report)) == (1, True, False)
 
 
 def test_what_cannot_be_deleted_is_named_and_stays_within_reach(abx, suite, faulty):
