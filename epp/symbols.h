@@ -92,6 +92,7 @@
 #pragma redefine_extname take_fd epp_take_fd
 #pragma redefine_extname tar_pack epp_tar_pack
 #pragma redefine_extname tar_unpack epp_tar_unpack
+#pragma redefine_extname tar_unpack_at_most epp_tar_unpack_at_most
 #pragma redefine_extname text_escape epp_text_escape
 #pragma redefine_extname text_printable epp_text_printable
 #pragma redefine_extname text_to_bool epp_text_to_bool

@@ -73,9 +73,13 @@ move_home(struct abx_error *err)
 static int
 link_provider(struct abx_error *err)
 {
-	auto_json json_object *receipt = receipt_new(rig.manifest, rig.root, true, err);
+	auto_json json_object *source = js_object(JS_STR("type", "link"), JS_STR("path", rig.root));
+	auto_json json_object *receipt = receipt_new(rig.manifest, rig.root, source, err);
+	auto_stage struct stage stage = STAGE_NONE;
 
-	return receipt == NULL ? -1 : store_install(receipt, rig.root, &(struct strv){ 0 }, false, err);
+	if (receipt == NULL || stage_open(&stage, err) < 0 || receipt_write(receipt, stage.tree, err) < 0)
+		return -1;
+	return store_install(&stage, rig.manifest->id, false, NULL, err);
 }
 
 static int

@@ -11,7 +11,7 @@ EXTRA_DIST += \
 	tests/bench/abx-provider.toml tests/bench/baseline.mjs tests/bench/bench.py tests/bench/figures.py \
 	tests/bench/rig.py tests/bench/rows_engine.py tests/bench/rows_local.py tests/bench/summary.lua
 EXTRA_DIST += tests/bench/jupyter_peer.py tests/bench/rows_code.py tests/bench/rows_store.py
-EXTRA_DIST += tests/bench/jupyter_peer.py tests/bench/rows_code.py tests/bench/rows_plain.py
+EXTRA_DIST += tests/bench/rows_plain.py
 
 # make bench [ROWS="relay create"]
 .PHONY: bench

@@ -9,8 +9,8 @@ from pathlib import Path
 import rows_code
 import rows_engine
 import rows_local
-import rows_store
 import rows_plain
+import rows_store
 from figures import HEADER, table_line
 from rig import BenchError, adopt_orphans, rig
 

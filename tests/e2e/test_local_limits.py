@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 from harness import procs
 from harness.client import ApiError
-from harness.procs import until
 from harness.procs import MIB, until
 
 pytestmark = pytest.mark.each_user

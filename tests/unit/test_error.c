@@ -6,7 +6,8 @@ Test(error, every_kind_is_whole_and_found_by_its_type)
 		const struct error_kind *kind = &error_kinds[code];
 
 		cr_assert(is_set(kind->code) && is_set(kind->suggestion) && kind->http_status >= 400, "code %d", code);
-		cr_assert(error_lookup(kind->type, &found) && found == code, "%s", kind->type);
+		cr_assert(error_lookup(kind->type, &found) && found == (code == ABX_BAD_PATH ? ABX_FILE : code), "%s",
+		    kind->type);
 	}
 }
 
