@@ -1,6 +1,8 @@
 # `make check` runs both suites.  To pick tests: make check-e2e PYTEST_FLAGS='-k timeout'.
 PYTHON = /usr/bin/python3
 PYTEST_FLAGS =
+# Twice the cores, because the tests spend much of their time waiting.
+PYTEST_WORKERS = $$((2 * $$(nproc)))
 
 check-local: check-unit check-e2e
 .PHONY: check-unit check-e2e
@@ -36,7 +38,8 @@ check-unit:
 endif
 
 check-e2e: all-am
-	$(AM_V_at)ABX_BUILD='$(abs_builddir)' $(PYTHON) -B -m pytest -q '$(abs_srcdir)/tests/e2e' $(PYTEST_FLAGS)
+	$(AM_V_at)ABX_BUILD='$(abs_builddir)' $(PYTHON) -B -m pytest -q '$(abs_srcdir)/tests/e2e' \
+		--numprocesses $(PYTEST_WORKERS) --dist loadfile $(PYTEST_FLAGS)
 
 EXTRA_DIST += tests/e2e tests/fixtures
 

@@ -22,6 +22,11 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("uid", [0, NOBODY], ids=["root", "nobody"])
 
 
+def pytest_itemcollected(item):
+    if "clients" in item.fixturenames:
+        item.add_marker("peer")
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport():
     report = (yield).get_result()
@@ -92,9 +97,9 @@ def plugin(abx, api):
 
 @pytest.fixture(scope="session")
 def clients():
-    """The bin folder of a virtualenv that holds clients/requirements.txt."""
+    """The bin folder of the virtualenv that .ci/peers has made. node_modules lies beside it."""
     if "ABX_CLIENTS" not in os.environ:
-        pytest.skip("ABX_CLIENTS names no virtualenv with tests/e2e/clients/requirements.txt")
+        pytest.skip("ABX_CLIENTS names no folder from .ci/peers")
     return Path(os.environ["ABX_CLIENTS"]).absolute() / "bin"
 
 

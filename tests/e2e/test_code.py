@@ -244,9 +244,8 @@ def test_a_missing_interpreter_is_an_error(api):
 
 def test_kernels_are_under_the_process_cap(api):
     box = api.using(provider_options={"max_processes": 12}).create()
-    with fails("E2002", "limit of processes"):
-        for _ in range(12):
-            box.post("/code/contexts", language="bash")
+    for mode in "stateless", "default-context":
+        assert box.post("/code/run", code="ulimit -Hu", language="bash", mode=mode)["stdout"] == "12\n"
 
 
 def test_runs_queue_in_order(bash):
