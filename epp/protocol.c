@@ -40,6 +40,12 @@ static const struct {
 	{ "code.context.restart", "code.context.restart" },
 	{ "code.context.delete", "code.context.delete" },
 	{ "doctor", "provider.doctor" },
+	{ "checkpoints", "checkpoint.create" },
+	{ "sandbox.fork", "sandbox.fork" },
+	{ "templates", "template.list" },
+	{ "template.import", "template.import" },
+	{ "template.build", "template.build" },
+	{ "prune", "provider.prune" },
 };
 
 static const struct {
