@@ -37,7 +37,6 @@ libexec_abx_abx_engine_SOURCES = \
 	engine/process.c engine/process.h \
 	engine/rbtree.h \
 	engine/record.c engine/record.h \
-	engine/redact.c engine/redact.h \
 	engine/request.c engine/request.h \
 	engine/router.c engine/router.h \
 	engine/routes_code.c \

@@ -1,7 +1,7 @@
 /* A provider's management commands, and the checks of its health.  None of these touches a session. */
 #include "engine/descriptor.h"
-#include "engine/redact.h"
 #include "engine/router.h"
+#include "epp/redact.h"
 
 /* A segment that is no text can name nothing, and neither can the empty one. */
 static const char *

@@ -11,8 +11,8 @@
 #include "engine/log.h"
 #include "engine/process.h"
 #include "engine/rbtree.h"
-#include "engine/redact.h"
 #include "engine/trace.h"
+#include "epp/redact.h"
 #include "epp/text.h"
 
 #define READ_SIZE (64 * KIB)

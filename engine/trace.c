@@ -1,7 +1,7 @@
 #include "engine/trace.h"
 
 #include "engine/loop.h"
-#include "engine/redact.h"
+#include "epp/redact.h"
 #include "epp/text.h"
 
 #define NAME_MAX_LEN 64

@@ -6,6 +6,7 @@ epp_libepp_a_SOURCES = \
 	epp/js.c epp/js.h epp/js_read.c epp/js_value.c \
 	epp/plugin.h epp/call.h epp/pipes.c epp/plain.c epp/serve.c \
 	epp/protocol.c epp/protocol.h \
+	epp/redact.c epp/redact.h \
 	epp/tar.h epp/tar_pack.c epp/tar_unpack.c \
 	epp/text.c epp/text.h \
 	epp/tree.c epp/tree.h \

@@ -75,8 +75,8 @@ too_many_values(const char *text, size_t len)
 	return containers > JS_CONTAINERS_MAX || commas > JS_VALUES_MAX;
 }
 
-json_object *
-js_parse(const char *text, size_t len, struct abx_error *err)
+static json_object *
+parse(const char *text, size_t len, bool takes_array, struct abx_error *err)
 {
 	if (len >= INT_MAX || !utf8_valid(text, len)) {
 		error_set(err, ABX_BAD_VALUE, len >= INT_MAX ? "too large to be JSON" : "not UTF-8");
@@ -101,11 +101,23 @@ js_parse(const char *text, size_t len, struct abx_error *err)
 		error_set(err, ABX_BAD_VALUE, "not JSON (%s at byte %zu)", json_tokener_error_desc(status), used);
 	else if (used != len)
 		error_set(err, ABX_BAD_VALUE, "not JSON (stray text at byte %zu)", used);
-	else if (!js_is(value, json_type_object))
+	else if (!js_is(value, json_type_object) && !(takes_array && js_is(value, json_type_array)))
 		error_set(err, ABX_BAD_VALUE, "not a JSON object");
 	else if (refuse_nul_in_keys(text, len, err) == 0)
 		return take(&value);
 	return NULL;
+}
+
+json_object *
+js_parse(const char *text, size_t len, struct abx_error *err)
+{
+	return parse(text, len, false, err);
+}
+
+json_object *
+js_parse_container(const char *text, size_t len, struct abx_error *err)
+{
+	return parse(text, len, true, err);
 }
 
 const char *

@@ -18,6 +18,7 @@ json_object *js_ref(json_object *value);
 
 /* Strict and UTF-8 checked; the text must be one object.  Errors are ABX_BAD_VALUE. */
 json_object *js_parse(const char *text, size_t len, struct abx_error *err);
+json_object *js_parse_container(const char *text, size_t len, struct abx_error *err); /* or an array */
 
 /* The text is lent until value is printed again, changed or freed. */
 const char *js_print(json_object *value, size_t *ret_len);

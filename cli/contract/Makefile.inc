@@ -16,5 +16,4 @@ libexec_abx_abx_cli_SOURCES += \
 	cli/contract/host.c cli/contract/host.h \
 	cli/contract/rig.c cli/contract/rig.h \
 	cli/contract/stream.c cli/contract/stream.h \
-	cli/contract/task.c cli/contract/task.h \
-	engine/redact.c
+	cli/contract/task.c cli/contract/task.h

@@ -6,7 +6,7 @@
 
 #include "cli/contract/rig.h"
 #include "cli/interrupt.h"
-#include "engine/redact.h"
+#include "epp/redact.h"
 #include "epp/text.h"
 
 #define SHOWN_MAX 500

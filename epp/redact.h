@@ -1,4 +1,4 @@
-/* A provider's words, made fit for a client or the log. */
+/* Another program's words, made fit for a client or the log. */
 #pragma once
 
 #include "epp/js.h"

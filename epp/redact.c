@@ -1,4 +1,4 @@
-#include "engine/redact.h"
+#include "epp/redact.h"
 
 #include "epp/text.h"
 
