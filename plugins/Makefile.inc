@@ -14,8 +14,8 @@ local_DATA = libexec/abx/providers/local/abx-provider.toml
 EXTRA_DIST += plugins/local/abx-provider.toml
 CLEANFILES += $(local_DATA)
 
-libexec/abx/providers/local/abx-provider.toml: plugins/local/abx-provider.toml
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(INSTALL_DATA) $(srcdir)/plugins/local/abx-provider.toml $@
+libexec/abx/providers/%/abx-provider.toml: plugins/%/abx-provider.toml
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(INSTALL_DATA) $< $@
 
 libexec_abx_providers_local_abx_local_SOURCES = \
 	plugins/local/creator.c plugins/local/creator.h \
@@ -74,4 +74,5 @@ kernels_object = plugins/guest/language.$(OBJEXT)
 $(kernels_object): $(kernels)
 EXTRA_DIST += $(kernels)
 
+include plugins/cloud/Makefile.inc
 include plugins/examples/Makefile.inc

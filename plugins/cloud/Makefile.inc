@@ -1,0 +1,11 @@
+# What every provider that speaks HTTP is written on.
+noinst_LIBRARIES += plugins/cloud/libcloud.a
+plugins_cloud_libcloud_a_SOURCES = \
+	plugins/cloud/cloud.h \
+	plugins/cloud/lane.c plugins/cloud/lane.h \
+	plugins/cloud/message.c plugins/cloud/message.h \
+	plugins/cloud/reply.c plugins/cloud/reply.h \
+	plugins/cloud/stream.c \
+	plugins/cloud/upgrade.c \
+	plugins/cloud/wait.c plugins/cloud/wait.h
+cloud_libs = plugins/cloud/libcloud.a $(epp_libs) $(CURL_LIBS) $(BSD_LIBS)
