@@ -7,11 +7,8 @@ tests_bench_plugin_LDADD = $(epp_libs) $(BSD_LIBS)
 tests_bench_stopwatch_SOURCES = tests/bench/client.c tests/bench/client.h tests/bench/stopwatch.c
 tests_bench_stopwatch_LDADD = $(home_libs)
 
-EXTRA_DIST += \
-	tests/bench/abx-provider.toml tests/bench/baseline.mjs tests/bench/bench.py tests/bench/figures.py \
-	tests/bench/rig.py tests/bench/rows_engine.py tests/bench/rows_local.py tests/bench/summary.lua
-EXTRA_DIST += tests/bench/jupyter_peer.py tests/bench/rows_code.py tests/bench/rows_store.py
-EXTRA_DIST += tests/bench/rows_plain.py
+EXTRA_DIST += tests/bench/abx-provider.toml tests/bench/baseline.mjs tests/bench/summary.lua \
+	$(wildcard $(srcdir)/tests/bench/*.py)
 
 # make bench [ROWS="relay create"]
 .PHONY: bench

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import rows_code
 import rows_engine
+import rows_files
 import rows_local
 import rows_plain
 import rows_store
@@ -21,7 +22,10 @@ ROWS = {
     "create": rows_local.create,
     "command": rows_local.command,
     "code": rows_code.code,
+    "terminal": rows_local.terminal,
     "files": rows_local.files,
+    "small": rows_files.small,
+    "tree": rows_files.tree,
     "stream": rows_local.stream,
     "plain": rows_plain.plain,
     "crowd": rows_local.crowd,

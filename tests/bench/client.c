@@ -149,3 +149,31 @@ client_upload(const char *path, const char *file)
 		err(1, "%s", file);
 	read_reply(path);
 }
+
+void
+client_open_terminal(const char *path)
+{
+	auto_free char *text = xformat("GET /v1%s HTTP/1.1\r\nHost: " ENGINE_HOST "\r\nAuthorization: Bearer %s\r\n"
+				       "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n"
+				       "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n",
+	    path, engine.token);
+
+	send_bytes(text, strlen(text));
+	if (!has_prefix(read_line(), "HTTP/1.1 101"))
+		errx(1, "%s: the engine opened no terminal", path);
+	while (!streq(read_line(), "\r\n"))
+		continue;
+}
+
+/* Each way it is one binary frame of one byte; a mask of zeroes leaves the key as it is. */
+char
+client_type(char key)
+{
+	const char sent[] = { '\x82', '\x81', 0, 0, 0, 0, key };
+	char got[3];
+
+	send_bytes(sent, sizeof(sent));
+	if (fread(got, 1, sizeof(got), incoming) != sizeof(got) || memcmp(got, "\x82\x01", 2) != 0)
+		errx(1, "the terminal did not answer with one byte");
+	return got[2];
+}

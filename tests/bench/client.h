@@ -14,3 +14,7 @@ void client_connect(void);
 /* body may be NULL.  The reply is lent until the next request. */
 const struct reply *client_request(const char *method, const char *path, const char *body);
 void client_upload(const char *path, const char *file);
+
+/* Turn the connection into a terminal's WebSocket.  Then type one key at a time, and get its echo. */
+void client_open_terminal(const char *path);
+char client_type(char key);

@@ -37,6 +37,10 @@ def milliseconds(seconds: float) -> str:
     return f"{seconds * 1e3:.2f} ms"
 
 
+def microseconds(seconds: float) -> str:
+    return f"{seconds * 1e6:.0f} µs"
+
+
 def megabytes(count: float) -> str:
     return f"{count / 1e6:.2f} MB"
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from figures import Ceiling, Figure, Ratio, medians, megabytes_per_second, milliseconds
+from figures import Ceiling, Figure, Ratio, medians, megabytes_per_second, microseconds, milliseconds
 from rig import BenchError, Engine, Home, Rig, descendants, memory, program, pss, wait_until
 
 MIB = 1 << 20
@@ -70,6 +70,15 @@ def command(rig: Rig) -> Iterator[Figure]:
             lambda: engine.home.time("spawn", TRUE, count=100),
         )
     yield Ratio("`commands/run` of `true`", "`posix_spawn` and wait", milliseconds, ours, peer, 2)
+
+
+def terminal(rig: Rig) -> Iterator[Figure]:
+    with rig.local_engine() as engine:
+        route = f"/sandboxes/{engine.create()}/terminal?shell=/usr/bin/cat"
+        ours, peer = medians(
+            6, lambda: engine.home.time("echo", route, count=500), lambda: engine.home.time("bare-echo", count=500)
+        )
+    yield Ratio("A key's echo over the WebSocket", "a bare terminal", microseconds, ours, peer, None)
 
 
 def write_file(path: Path, pattern: bytes, size: int) -> None:

@@ -7,6 +7,7 @@
 #include <bsd/stdlib.h>
 #include <err.h>
 #include <poll.h>
+#include <pty.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -176,6 +177,40 @@ time_stream(char **args)
 	return now() - start;
 }
 
+/* ROUTE: a key, until the terminal has echoed it. */
+static double
+time_echo(char **args)
+{
+	static bool is_open;
+
+	if (!is_open)
+		client_open_terminal(args[0]);
+	is_open = true;
+
+	double start = now();
+
+	if (client_type('x') != 'x')
+		errx(1, "the echo is not the key");
+	return now() - start;
+}
+
+/* The same on a terminal of this process. */
+static double
+time_bare_echo(char **)
+{
+	static int master = -1, slave;
+	char echo;
+
+	if (master < 0 && openpty(&master, &slave, NULL, NULL, NULL) < 0)
+		err(1, "openpty");
+
+	double start = now();
+
+	if (write(master, "x", 1) != 1 || read(master, &echo, 1) != 1 || echo != 'x')
+		errx(1, "the echo is not the key");
+	return now() - start;
+}
+
 static const struct job {
 	const char *name;
 	double (*time)(char **args);
@@ -190,6 +225,8 @@ static const struct job {
 	{ "upload", time_upload, 2, true },
 	{ "download", time_download, 2, true },
 	{ "stream", time_stream, 3, true },
+	{ "echo", time_echo, 1, true },
+	{ "bare-echo", time_bare_echo, 0, false },
 };
 
 static const struct job *

@@ -79,7 +79,8 @@ create() {
 }
 
 # Output goes through files, so that a background job can neither hold the call open nor be cut off.
-run() {
+# shellcheck disable=SC2120 # it sets its own arguments
+run_command() {
 	[ -z "$(param .user)" ] || fail -32003 'this provider cannot honour "user"'
 	find_path .cwd
 	mark=EXAMPLE_RUN=$(date +%s%N)
@@ -130,7 +131,7 @@ handle() {
 		rm -rf "${sandboxes:?}/$id"
 		;;
 	sandbox.set_timeout) load && save <"$folder/record.json" ;;
-	exec.run) run ;;
+	exec.run) run_command ;;
 	files.read)
 		find_path .path
 		[ "$(wc -c <"$path")" -le "$file_max" ] || fail -32006 "the file is too large for plain EPP/1"
