@@ -18,6 +18,7 @@ static const struct {
 	{ "files.transfer", NULL },
 	{ "templates.read", NULL },
 	{ "templates.build", NULL },
+	{ "templates.deploy", NULL },
 	{ "ports.domain", NULL },
 	{ "storage.mount", NULL },
 	{ "network.vpc", NULL },

@@ -10,6 +10,17 @@ from harness.procs import background
 
 BUILD = Path(os.environ.get("ABX_BUILD", "."))
 LANGUAGES = {"c": "cc", "go": "go", "python": "python3", "node": "node", "sh": "jq"}
+SDK_USER = """
+import asyncio, sys
+from agent_sandbox import ProviderSandbox
+
+async def main():
+    async with await ProviderSandbox.create(provider=sys.argv[1]) as box:
+        await box.files.write("note", "hi")
+        print((await box.commands.run("cat note")).stdout)
+
+asyncio.run(main())
+"""
 
 
 @pytest.fixture(scope="module")
@@ -23,14 +34,18 @@ def installed(tmp_path_factory):
     return prefix
 
 
-def certify(abx, language, installed):
+def generate(abx, language, installed):
     name = f"mine-{language}"
     assert abx.cli("provider", "new", name, "--lang", language).returncode == 0
     if (abx.work / name / "Makefile").exists():
         env = {"PATH": os.environ["PATH"], "PKG_CONFIG_PATH": installed / "lib/pkgconfig"}
         make = abx.spawn(["make", "-s", "-C", name, "CFLAGS=-Wall -Wextra -Werror"], env, text=True)
         assert make.communicate() == ("", "")
-    suite = abx.popen("provider", "test", f"./{name}", "--strict", "--quiet", text=True)
+    return name
+
+
+def certify(abx, language, installed):
+    suite = abx.popen("provider", "test", f"./{generate(abx, language, installed)}", "--strict", "--quiet", text=True)
     report = suite.communicate()
     return None if suite.returncode == 0 else report
 
@@ -42,6 +57,15 @@ def test_every_example_passes_the_strict_suite(abx, installed):
         pytest.skip(f"not installed: {missing}")
     runs = {language: background(certify, abx, language, installed) for language in LANGUAGES}
     assert {language: run.result() for language, run in runs.items()} == dict.fromkeys(LANGUAGES)
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_the_python_sdk_runs_every_example_itself(abx, installed, clients, language):
+    name = generate(abx, language, installed)
+    assert abx.cli("provider", "install", f"./{name}", "--yes").returncode == 0
+    sdk = abx.spawn([clients / "python", "-B", "-c", SDK_USER, name], {"ABX_PROVIDER_UPDATE_CHECK": 0}, text=True)
+    stdout, stderr = sdk.communicate()
+    assert stdout == "hi\n", stderr
 
 
 def test_every_name_that_libepp_exports_has_its_prefix(installed):

@@ -299,11 +299,24 @@ func inSandbox(method func(*Call, object) (object, error)) Method {
 	}
 }
 
+func initialize(*Call) (object, error) {
+	operations := []string{
+		"sandbox.create", "sandbox.get", "sandbox.list", "sandbox.delete", "sandbox.timeout", "exec.run", "exec.stream",
+		"files.read", "files.write", "files.list", "files.stat", "files.remove", "files.move",
+	}
+	return object{
+		"protocol":                   "epp/1",
+		"extensions":                 []string{"concurrent", "exec.pipe", "files.pipe"},
+		"operation_contract_version": 1,
+		"operations":                 object{"cli": operations, "python": operations},
+		"workflow_inputs":            []string{"managed"},
+		"startup_modes":              []string{"exec", "none"},
+	}, nil
+}
+
 func main() {
 	Serve(map[string]Method{
-		"initialize": func(*Call) (object, error) {
-			return object{"protocol": "epp/1", "extensions": []string{"concurrent", "exec.pipe", "files.pipe"}}, nil
-		},
+		"initialize":          initialize,
 		"shutdown":            func(*Call) (object, error) { return nil, nil },
 		"sandbox.create":      create,
 		"sandbox.list":        list,

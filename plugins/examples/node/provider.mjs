@@ -133,9 +133,21 @@ function asOutput(name, bytes) {
   return plain ? { [name]: text } : { [name]: text.slice(0, 4096), [`${name}_b64`]: bytes.toString("base64") };
 }
 
+const operations = [
+  "sandbox.create", "sandbox.get", "sandbox.list", "sandbox.delete", "sandbox.timeout", "exec.run",
+  "files.read", "files.write", "files.list", "files.stat", "files.remove", "files.move",
+];
+
 /** @type {Record<string, (params: Json) => unknown>} */
 const methods = {
-  initialize: () => ({ protocol: "epp/1", extensions: ["concurrent"] }),
+  initialize: () => ({
+    protocol: "epp/1",
+    extensions: ["concurrent"],
+    operation_contract_version: 1,
+    operations: { cli: operations, python: operations },
+    workflow_inputs: ["managed"],
+    startup_modes: ["exec", "none"],
+  }),
   shutdown: () => {},
   "sandbox.create": ({ template, metadata, envs, timeout, ...rest }) => {
     const limit = ["cpu", "memory", "disk", "gpu"].find((name) => rest[name]);

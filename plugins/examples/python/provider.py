@@ -180,10 +180,22 @@ def remove(call: Call) -> None:
         path.unlink()
 
 
+OPERATIONS = ["sandbox.create", "sandbox.get", "sandbox.list", "sandbox.delete", "sandbox.timeout"]
+OPERATIONS += ["exec.run", "exec.stream"]
+OPERATIONS += ["files.read", "files.write", "files.list", "files.stat", "files.remove", "files.move"]
+HANDSHAKE = {
+    "protocol": "epp/1",
+    "extensions": ["concurrent", "exec.pipe", "files.pipe"],
+    "operation_contract_version": 1,
+    "operations": {"cli": OPERATIONS, "python": OPERATIONS},
+    "workflow_inputs": ["managed"],
+    "startup_modes": ["exec", "none"],
+}
+
 serve(
     with_plain_methods(
         {
-            "initialize": lambda _: {"protocol": "epp/1", "extensions": ["concurrent", "exec.pipe", "files.pipe"]},
+            "initialize": lambda _: HANDSHAKE,
             "shutdown": lambda _: None,
             "sandbox.create": create,
             "sandbox.get": lambda call: load(call.params["sandbox_id"]),

@@ -113,10 +113,17 @@ write_file() {
 	mv -T "$scratch/draft" "$path"
 }
 
+handshake() {
+	jq -n '["sandbox.create", "sandbox.get", "sandbox.list", "sandbox.delete", "sandbox.timeout", "exec.run",
+		"files.read", "files.write", "files.list", "files.stat", "files.remove", "files.move"] as $operations |
+		{protocol: "epp/1", operation_contract_version: 1, operations: {cli: $operations, python: $operations},
+		workflow_inputs: ["managed"], startup_modes: ["exec", "none"]}'
+}
+
 # Print the result, if there is one.
 handle() {
 	case $1 in
-	initialize) echo '{"protocol": "epp/1"}' ;;
+	initialize) handshake ;;
 	shutdown) ;;
 	sandbox.create) create ;;
 	sandbox.get) load && cat "$folder/record.json" ;;
