@@ -1,9 +1,16 @@
 # What the guest, the keeper and the providers that use a guest share.
 noinst_LIBRARIES += plugins/guest/libguest.a
 plugins_guest_libguest_a_SOURCES = \
+	plugins/guest/gate.c plugins/guest/gate.h \
 	plugins/guest/link.c plugins/guest/link.h \
+	plugins/guest/mux.c plugins/guest/mux.h \
+	plugins/guest/outbox.c plugins/guest/outbox.h \
+	plugins/guest/poller.c plugins/guest/poller.h \
 	plugins/guest/proctree.c plugins/guest/proctree.h \
 	plugins/guest/relay.c plugins/guest/relay.h \
+	plugins/guest/stream.c plugins/guest/stream.h \
+	plugins/guest/tether.c plugins/guest/tether.h \
+	plugins/guest/tether_process.c plugins/guest/tether_process.h \
 	plugins/guest/tunnel.c plugins/guest/tunnel.h
 guest_libs = plugins/guest/libguest.a $(epp_libs)
 
@@ -32,7 +39,6 @@ libexec_abx_providers_local_abx_keeper_SOURCES = \
 	plugins/local/cgroup.c plugins/local/cgroup.h \
 	plugins/local/firewall.c plugins/local/firewall.h \
 	plugins/local/freezer.c plugins/local/freezer.h \
-	plugins/local/gate.c plugins/local/gate.h \
 	plugins/local/helper.c plugins/local/helper.h \
 	plugins/local/jail.c plugins/local/jail.h \
 	plugins/local/keeper.c \
@@ -46,17 +52,18 @@ libexec_abx_providers_local_abx_keeper_LDADD = $(guest_libs)
 
 libexec_abx_providers_local_abx_guest_SOURCES = \
 	plugins/guest/backlog.c plugins/guest/backlog.h \
+	plugins/guest/bridge.c plugins/guest/bridge.h \
 	plugins/guest/caller.c plugins/guest/caller.h \
 	plugins/guest/code.c plugins/guest/code.h \
+	plugins/guest/container.c plugins/guest/container.h \
 	plugins/guest/context.c plugins/guest/context.h \
 	plugins/guest/kernel.c plugins/guest/kernel.h \
 	plugins/guest/language.c plugins/guest/language.h \
-	plugins/guest/outbox.c plugins/guest/outbox.h \
 	plugins/guest/command.c plugins/guest/command.h \
 	plugins/guest/entries.c plugins/guest/files.c plugins/guest/files.h \
 	plugins/guest/job.c plugins/guest/job.h \
 	plugins/guest/main.c \
-	plugins/guest/poller.c plugins/guest/poller.h \
+	plugins/guest/passwd.c plugins/guest/passwd.h \
 	plugins/guest/port.c plugins/guest/port.h \
 	plugins/guest/processes.c plugins/guest/processes.h \
 	plugins/guest/reader.c plugins/guest/reader.h \

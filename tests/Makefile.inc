@@ -19,6 +19,7 @@ tests_unit_units_SOURCES = \
 	tests/unit/test_js.c \
 	tests/unit/test_js_read.c \
 	tests/unit/test_manifest.c \
+	tests/unit/test_mux.c \
 	tests/unit/test_protocol.c \
 	tests/unit/test_schema.c \
 	tests/unit/test_settings.c cli/dotenv.c cli/settings.c cli/toml_edit.c \
@@ -27,7 +28,7 @@ tests_unit_units_SOURCES = \
 	tests/unit/test_tree.c \
 	tests/unit/test_util.c \
 	tests/unit/test_version.c
-tests_unit_units_LDADD = $(home_libs) $(CRITERION_LIBS)
+tests_unit_units_LDADD = plugins/guest/libguest.a $(home_libs) $(CRITERION_LIBS)
 
 # Criterion overlooks the exit status with which LeakSanitizer ends a test, but not an abort.
 check-unit: tests/unit/units

@@ -116,7 +116,7 @@ caller_capture(struct caller *caller, const struct user *user, const char *ret_p
 		ret_paths[channel] = capture->path = xformat(PIPE_PREFIX "%s", name);
 		if (mkfifo(capture->path, 0600) < 0 ||
 		    (capture->pipe.fd = open(capture->path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC)) < 0 ||
-		    fchown(capture->pipe.fd, user->id, user->id) < 0)
+		    fchown(capture->pipe.fd, user->uid, user->gid) < 0)
 			return error_errno(err, ABX_EXECUTION, "cannot make the pipe %s", capture->path);
 	}
 	pump(caller);

@@ -47,6 +47,7 @@ command_free(struct command *command)
 	close_at(&command->input);
 	js_release(&command->answer);
 	free(command->line);
+	free(command->key);
 	free(command);
 }
 
@@ -240,6 +241,17 @@ command_find(int64_t pid)
 	return ended;
 }
 
+struct command *
+command_find_by_key(const char *key)
+{
+	struct command *command;
+
+	TAILQ_FOREACH (command, &commands, entry)
+		if (command->key != NULL && streq(command->key, key))
+			break;
+	return command;
+}
+
 static struct command *
 command_new(const struct launch *launch, int64_t timeout_s)
 {
@@ -306,18 +318,19 @@ command_exec(struct job *job, struct abx_error *err)
 {
 	struct launch launch = { .stdio = { -1, -1, -1 } };
 	int64_t timeout_s = EPP_COMMAND_TIMEOUT_DEFAULT_S;
-	const char *user = NULL;
+	const char *user = NULL, *key = NULL;
 	bool keeps_stdin = false;
 
 	if (js_read(job->params, err, JS_FIELD("cmd", &launch.cmd, .required = true),
 		JS_FIELD("args", &launch.args, .shape = JS_STRINGS),
 		JS_FIELD("env", &launch.env, .shape = JS_ENVIRONMENT), JS_FIELD("cwd", &launch.cwd),
 		JS_FIELD("user", &user), JS_FIELD("timeout", &timeout_s, .max = INT32_MAX),
-		JS_FIELD("stdin", &keeps_stdin)) < 0 ||
+		JS_FIELD("stdin", &keeps_stdin), JS_FIELD("key", &key)) < 0 ||
 	    setup_find_user(user, &launch.user, err) < 0)
 		return -1;
 
 	struct command *command = command_new(&launch, timeout_s);
+	command->key = xstrdup(key);
 	return start(job, command, &launch, make_pipes(command, launch.stdio, keeps_stdin), err);
 }
 

@@ -29,6 +29,7 @@ struct command {
 	} state; /* ended: its output is all in */
 	pid_t pid, reaper;
 	char *line;
+	char *key; /* the caller's own name for it, by which to attach if the pid never arrived; or NULL */
 	int input; /* its stdin, or -1 */
 	struct output outputs[2];
 	LIST_HEAD(, reader) readers;
@@ -53,6 +54,7 @@ void command_hang_up(struct command *command);
 void command_child_changed(pid_t pid, int status);
 
 struct command *command_find(int64_t pid);
+struct command *command_find_by_key(const char *key);
 
 /* Read as much output as the slowest reader now allows. */
 void command_regulate(struct command *command);

@@ -23,12 +23,15 @@ files_begin(struct job *job, const char *key, const char **ret_path, struct abx_
 	if (js_read(job->params, err, JS_FIELD(key, ret_path, .required = true)) < 0 ||
 	    setup_find_user(NULL, &user, err) < 0 || setup_become(&user, err) < 0)
 		return -1;
+
+	const char *folder = setup_start_folder(&user);
 	if (streq(*ret_path, "~") || has_prefix(*ret_path, "~/")) {
+		folder = user.home;
 		*ret_path += 1 + strspn(*ret_path + 1, "/");
 		*ret_path = is_set(*ret_path) ? *ret_path : ".";
 	}
-	if (chdir(user.home) < 0 && (*ret_path)[0] != '/')
-		return error_file(err, "cannot enter %s", user.home);
+	if (chdir(folder) < 0 && (*ret_path)[0] != '/')
+		return error_file(err, "cannot enter %s", folder);
 	return 0;
 }
 

@@ -11,6 +11,7 @@
 
 #define LINK_VERSION 1
 #define FRAME_MAX (32 * MIB)
+#define NO_DESCRIPTORS_REST_US 10000
 
 struct header {
 	uint8_t version, type;
@@ -54,6 +55,22 @@ link_connect(int dir, const char *name)
 	if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
 		return -1;
 	return take_fd(&fd);
+}
+
+int
+link_accept(int listener)
+{
+	int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+	if (fd < 0 && errno != EAGAIN)
+		usleep(NO_DESCRIPTORS_REST_US);
+	return fd;
+}
+
+bool
+link_is_cancelled(const struct link *link)
+{
+	return poll(&(struct pollfd){ .fd = link->cancel_fd, .events = POLLIN }, 1, 0) > 0;
 }
 
 /* One attempt at a frame.  What is left of it is in parts afterwards. */

@@ -37,6 +37,9 @@ void link_close(struct link *link);
 /* Sockets are named relative to a folder, whose own path may be too long for one.  -1 with errno set on failure. */
 int link_listen(int dir, const char *name);
 int link_connect(int dir, const char *name);
+int link_accept(int listener); /* out of descriptors, it rests a moment, since the listener stays readable */
+
+bool link_is_cancelled(const struct link *link);
 
 /* These block.  A broken link is ABX_CONNECTION. */
 int link_send(struct link *link, enum link_type type, const void *bytes, size_t len, struct abx_error *err);

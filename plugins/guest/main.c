@@ -1,17 +1,22 @@
 /*
- * abx-guest: commands and files inside a sandbox.  It serves the listening socket on descriptor 3, one call per
- * connection.  It is static, so the sandbox needs nothing of abx, and as PID 1 nothing there can signal it.
+ * abx-guest: commands and files inside a sandbox, one call per connection.  It is static, so the sandbox needs nothing
+ * of abx, and as PID 1 nothing there can signal it.
+ *
+ *     abx-guest                    serve the listening socket on descriptor 3, for a keeper
+ *     abx-guest main SECONDS       serve as a container's main process: container.h
+ *     abx-guest bridge [FOLDER]    carry connections to a guest over stdin and stdout: bridge.h
  */
 #include <err.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "plugins/guest/bridge.h"
 #include "plugins/guest/code.h"
 #include "plugins/guest/command.h"
+#include "plugins/guest/container.h"
 #include "plugins/guest/files.h"
 #include "plugins/guest/kernel.h"
 #include "plugins/guest/port.h"
@@ -19,7 +24,8 @@
 #include "plugins/guest/setup.h"
 
 #define LISTENER_FD 3
-#define NO_DESCRIPTORS_REST_US 10000
+
+static bool in_container;
 
 static const struct {
 	const char *name;
@@ -27,6 +33,10 @@ static const struct {
 	bool blocks;
 } methods[] = {
 	{ "configure", setup_configure, false },
+	{ "sandbox.get", container_get, false },
+	{ "sandbox.set_timeout", container_set_timeout, false },
+	{ "sandbox.pause", container_pause, false },
+	{ "sandbox.resume", container_resume, false },
 	{ "exec.pipe", command_exec, false },
 	{ "process.list", processes_list, false },
 	{ "process.signal", processes_signal, false },
@@ -62,8 +72,14 @@ dispatch(struct job *job, struct abx_error *err)
 
 	if (request == NULL)
 		return -1;
+
+	bool is_lifecycle = has_prefix(name, "sandbox.");
+	if (container_is_paused() && !is_lifecycle) {
+		error_set(err, ABX_BAD_VALUE, "the sandbox is paused");
+		return error_suggest(err, "Resume it first, with `abx sandbox resume`.");
+	}
 	for (size_t i = 0; i < countof(methods); i++)
-		if (streq(methods[i].name, name))
+		if (streq(methods[i].name, name) && (in_container || !is_lifecycle))
 			return methods[i].blocks ? job_fork(job, methods[i].run, err) : methods[i].run(job, err);
 	error_set(err, ABX_UNSUPPORTED, "this sandbox's guest has no method %s", name);
 	return error_suggest(err, "An older abx made the sandbox. Create a new one.");
@@ -83,15 +99,13 @@ on_request(struct watcher *connection, uint32_t)
 static void
 on_connection(struct watcher *listener, uint32_t)
 {
-	int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	auto_fd int fd = link_accept(listener->fd);
 
-	if (fd < 0) {
-		usleep(NO_DESCRIPTORS_REST_US);
+	if (fd < 0 || (in_container && !container_admits(fd)))
 		return;
-	}
 
 	struct watcher *connection = xalloc(sizeof(*connection));
-	*connection = (struct watcher){ .fd = fd, .ready = on_request };
+	*connection = (struct watcher){ .fd = take_fd(&fd), .ready = on_request };
 	watcher_want(connection, EPOLLIN);
 }
 
@@ -110,7 +124,7 @@ on_children(struct watcher *signals, uint32_t)
 }
 
 int
-main(void)
+main(int argc, char **argv)
 {
 	static struct watcher listener = { .fd = LISTENER_FD, .ready = on_connection },
 			      signals = { .ready = on_children };
@@ -122,6 +136,13 @@ main(void)
 	umask(022);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
+	if ((argc == 2 || argc == 3) && streq(argv[1], "bridge"))
+		bridge_run(argv[2]);
+	if ((in_container = argc == 3 && streq(argv[1], "main")))
+		listener.fd = container_start(argv[2]);
+	else if (argc > 1)
+		errx(2, "usage: abx-guest [main SECONDS | bridge [FOLDER]]");
+
 	sigemptyset(&child_signal);
 	sigaddset(&child_signal, SIGCHLD);
 	sigprocmask(SIG_SETMASK, &child_signal, NULL);

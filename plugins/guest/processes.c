@@ -116,14 +116,17 @@ processes_feed(struct job *job, struct abx_error *err)
 int
 processes_attach(struct job *job, struct abx_error *err)
 {
-	int64_t pid, offsets[2] = { 0, 0 };
+	const char *key = js_as_string(js_get(job->params, "key"));
+	int64_t pid = 0, offsets[2] = { 0, 0 };
 
-	if (read_pid(job, &pid, err) < 0 ||
+	if ((key == NULL && read_pid(job, &pid, err) < 0) ||
 	    js_read(job->params, err, JS_FIELD("out_offset", &offsets[EPP_OUT], .max = INT64_MAX),
 		JS_FIELD("err_offset", &offsets[EPP_ERR], .max = INT64_MAX)) < 0)
 		return -1;
 
-	struct command *command = command_find(pid);
+	struct command *command = key != NULL ? command_find_by_key(key) : command_find(pid);
+	if (command == NULL && key != NULL)
+		return error_set(err, ABX_PROCESS, "the link to the sandbox broke, and the command is not known there");
 	if (command == NULL)
 		return no_such_process(pid, err);
 	if (offsets[EPP_OUT] > command->outputs[EPP_OUT].backlog.end ||

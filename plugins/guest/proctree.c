@@ -3,10 +3,11 @@
 #include <ctype.h>
 #include <fcntl.h>
 #include <search.h>
-
-#include "epp/buf.h"
+#include <signal.h>
 
 #define ROUNDS_MAX 200
+#define STOP_TIMEOUT_MS 100
+#define STOP_POLL_US 200
 
 bool
 proctree_read(pid_t pid, struct proc *ret_proc)
@@ -79,4 +80,46 @@ proctree_visit(pid_t root, void (*visit)(const struct proc *proc, void *arg), vo
 			return true;
 	}
 	return false;
+}
+
+static bool
+is_still(pid_t pid)
+{
+	struct proc proc;
+
+	return !proctree_read(pid, &proc) || strchr("TtZX", proc.state) != NULL;
+}
+
+void
+proctree_stop_one(pid_t pid, struct buf *stopped)
+{
+	if (kill(pid, SIGSTOP) < 0)
+		return;
+	buf_add(stopped, &pid, sizeof(pid));
+	for (int64_t deadline = monotonic_ms() + STOP_TIMEOUT_MS; !is_still(pid) && monotonic_ms() < deadline;)
+		usleep(STOP_POLL_US);
+}
+
+static void
+stop_if_running(const struct proc *proc, void *stopped)
+{
+	if (proc->state != 'T')
+		proctree_stop_one(proc->pid, stopped);
+}
+
+/* A parent has stopped before its children do, and goes on after them, so that no shell takes its job for suspended. */
+bool
+proctree_stop(pid_t root, struct buf *stopped)
+{
+	return proctree_visit(root, stop_if_running, stopped);
+}
+
+void
+proctree_continue(struct buf *stopped)
+{
+	const pid_t *pids = (const pid_t *)(void *)stopped->data;
+
+	for (size_t count = stopped->len / sizeof(*pids); count > 0; count--)
+		kill(pids[count - 1], SIGCONT);
+	buf_release(stopped);
 }

@@ -36,8 +36,8 @@ prepare(const struct launch *launch, struct abx_error *err)
 	if (setup_become(&launch->user, err) < 0)
 		return -1;
 	/* A sandbox that has lost its home is still usable, from the root. */
-	if (chdir(launch->user.home) < 0)
-		errno = 0;
+	if (chdir(setup_start_folder(&launch->user)) < 0 && chdir("/") < 0)
+		return error_file(err, "cannot enter /");
 	if (is_set(launch->cwd) && chdir(launch->cwd) < 0)
 		return error_file(err, "cannot enter \"cwd\" %s", launch->cwd);
 	set_environment(launch);
@@ -139,7 +139,7 @@ be_reaper(const struct launch *launch, int report_fd)
 	for (int fd = 0; fd < 3; fd++) {
 		/* Opening /dev/stdout checks the pipe's owner. */
 		if (launch->stdio[fd] >= 0 &&
-		    (dup2(launch->stdio[fd], fd) < 0 || fchown(fd, launch->user.id, launch->user.id) < 0))
+		    (dup2(launch->stdio[fd], fd) < 0 || fchown(fd, launch->user.uid, launch->user.gid) < 0))
 			_exit(1);
 	}
 	dup3(report_fd, REPORT_FD, O_CLOEXEC);

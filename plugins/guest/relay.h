@@ -21,3 +21,15 @@
 
 /* What the guest sends is untrusted: it only ever becomes this call's output, result or error. */
 int relay_call(struct link *link, struct epp_call *call, struct abx_error *err);
+
+/* How far a call has come.  Starts as { 0 }. */
+struct relay_progress {
+	bool can_resume; /* the call follows a command, so a broken link need not end it */
+	bool advanced;   /* the last attempt passed something on */
+	bool opened;
+	char key[21];
+	int64_t offsets[2];
+};
+
+/* The same, for a link that may break while the guest lives.  Called again, it attaches where the output broke off. */
+int relay_resumable(struct link *link, struct epp_call *call, struct relay_progress *progress, struct abx_error *err);

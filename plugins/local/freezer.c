@@ -1,12 +1,10 @@
 #include "plugins/local/freezer.h"
 
 #include <fcntl.h>
-#include <signal.h>
 
 #include "plugins/guest/proctree.h"
 
 #define FREEZE_TIMEOUT_MS 10000
-#define STOP_TIMEOUT_MS 100
 #define POLL_US 200
 
 static int
@@ -52,35 +50,15 @@ await_frozen(const char *cgroup, struct abx_error *err)
 	return error_set(err, ABX_EXECUTION, "a process is stuck in the kernel");
 }
 
-static bool
-is_still(pid_t pid)
-{
-	struct proc proc;
-
-	return !proctree_read(pid, &proc) || strchr("TtZX", proc.state) != NULL;
-}
-
-/* A parent has stopped before its children do, and goes on after them, so that no shell takes its job for suspended. */
-static void
-stop(const struct proc *proc, void *arg)
-{
-	struct freezer *freezer = arg;
-
-	if (proc->state == 'T' || kill(proc->pid, SIGSTOP) < 0)
-		return;
-	buf_add(&freezer->stopped, &proc->pid, sizeof(proc->pid));
-	for (int64_t deadline = monotonic_ms() + STOP_TIMEOUT_MS; !is_still(proc->pid) && monotonic_ms() < deadline;)
-		usleep(POLL_US);
-}
-
 static int
 freeze(
     struct freezer *freezer, const struct cgroups *cgroups, pid_t guest, const char *id, int dir, struct abx_error *err)
 {
 	if (freezer->cgroup != NULL || gather(freezer, cgroups, guest, id, dir))
 		return set_frozen(freezer->cgroup, true, err) < 0 ? -1 : await_frozen(freezer->cgroup, err);
-	stop(&(struct proc){ .pid = guest }, freezer);
-	return proctree_visit(guest, stop, freezer) ? 0 : error_set(err, ABX_EXECUTION, "its processes keep forking");
+	proctree_stop_one(guest, &freezer->stopped);
+	return proctree_stop(guest, &freezer->stopped) ? 0
+						       : error_set(err, ABX_EXECUTION, "its processes keep forking");
 }
 
 int
@@ -98,11 +76,7 @@ freezer_pause(
 int
 freezer_resume(struct freezer *freezer, struct abx_error *err)
 {
-	const pid_t *pids = (const pid_t *)(void *)freezer->stopped.data;
-
-	for (size_t count = freezer->stopped.len / sizeof(*pids); count > 0; count--)
-		kill(pids[count - 1], SIGCONT);
-	buf_release(&freezer->stopped);
+	proctree_continue(&freezer->stopped);
 	if (freezer->cgroup != NULL && set_frozen(freezer->cgroup, false, err) < 0)
 		return error_recode(err, ABX_EXECUTION, "cannot resume the sandbox");
 	return 0;

@@ -16,9 +16,9 @@
 
 #include "epp/base64.h"
 #include "epp/tree.h"
+#include "plugins/guest/gate.h"
 #include "plugins/guest/link.h"
 #include "plugins/local/freezer.h"
-#include "plugins/local/gate.h"
 #include "plugins/local/jail.h"
 #include "plugins/local/network.h"
 #include "plugins/local/state.h"
@@ -218,14 +218,9 @@ handle_resume(json_object *, struct abx_error *err)
 static int
 handle_port_url(json_object *params, struct abx_error *err)
 {
-	int64_t port;
+	struct gate_route route = { "local", sandbox.id, link_connect, sandbox.dir, STATE_GUEST_SOCKET };
 
-	if (js_read(params, err, JS_FIELD("port", &port, .required = true, .min = 1, .max = UINT16_MAX)) < 0 ||
-	    (sandbox.answer = gates_open(&sandbox.gates, (int)port, sandbox.dir, err)) == NULL)
-		return -1;
-	js_set(sandbox.answer, JS_STR("provider_id", "local"), JS_STR("sandbox_id", sandbox.id), JS_INT("port", port),
-	    JS_STR("authentication_audience", "gateway"), JS_STR("path_mode", "prefix"));
-	return 0;
+	return (sandbox.answer = gates_open(&sandbox.gates, &route, params, err)) != NULL ? 0 : -1;
 }
 
 struct method {

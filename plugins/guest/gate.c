@@ -1,4 +1,4 @@
-#include "plugins/local/gate.h"
+#include "plugins/guest/gate.h"
 
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -12,7 +12,6 @@
 
 #include "plugins/guest/link.h"
 #include "plugins/guest/tunnel.h"
-#include "plugins/local/state.h"
 
 #define SECRET_HEADER "X-Abx-Port-Token"
 #define HEAD_MAX (64 * KIB)
@@ -55,7 +54,7 @@ refuse(int client, const char *status, const char *reason)
 }
 
 static void
-admit(int client, int port, const char *secret, int dir)
+admit(int client, int port, const char *secret, const struct gate_route *route)
 {
 	auto_json json_object *params = js_object(JS_INT("port", port));
 	auto_link struct link guest = LINK_NONE;
@@ -70,7 +69,7 @@ admit(int client, int port, const char *secret, int dir)
 		refuse(client, "401 Unauthorized", "abx: send the header " SECRET_HEADER " that came with this URL");
 		return;
 	}
-	if ((guest.fd = link_connect(dir, STATE_GUEST_SOCKET)) < 0) {
+	if ((guest.fd = route->dial(route->dir, route->socket)) < 0) {
 		refuse(client, "503 Service Unavailable", "the sandbox is paused or has ended");
 		return;
 	}
@@ -91,13 +90,14 @@ interrupt_accept(int)
 }
 
 static _Noreturn void
-be_gate(int listener, int port, const char *secret, int locked_dir)
+be_gate(int listener, int port, const char *secret, struct gate_route route)
 {
-	/* A descriptor of its own, so that only the keeper holds the folder's lock. */
-	int dir = openat(locked_dir, ".", O_PATH | O_CLOEXEC), connections = 0;
 	pid_t gate = getpid();
+	int connections = 0;
 
-	close_all_but(listener, dir);
+	/* A descriptor of its own, so that only a keeper holds its folder's lock. */
+	route.dir = openat(route.dir, ".", O_PATH | O_CLOEXEC);
+	close_all_but(listener, route.dir);
 	prctl(PR_SET_NAME, "abx-gate");
 	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = interrupt_accept }, NULL);
 	for (;;) {
@@ -109,7 +109,7 @@ be_gate(int listener, int port, const char *secret, int locked_dir)
 		if (pid == 0) {
 			die_with(gate);
 			close(listener);
-			admit(client, port, secret, dir);
+			admit(client, port, secret, &route);
 			_exit(0);
 		}
 		if (pid > 0)
@@ -120,29 +120,32 @@ be_gate(int listener, int port, const char *secret, int locked_dir)
 }
 
 static int
-start_gate(struct gate *gate, const char *secret, int dir)
+start_gate(struct gate *gate, const char *secret, const struct gate_route *route)
 {
 	struct sockaddr_in address = { .sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
 	socklen_t len = sizeof(address);
 	auto_fd int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-	pid_t keeper = getpid();
+	pid_t owner = getpid();
 
 	if (listener < 0 || bind(listener, (struct sockaddr *)&address, len) < 0 || listen(listener, SOMAXCONN) < 0 ||
 	    getsockname(listener, (struct sockaddr *)&address, &len) < 0 || (gate->pid = fork()) < 0)
 		return -1;
 	if (gate->pid == 0) {
-		die_with(keeper);
-		be_gate(listener, gate->port, secret, dir);
+		die_with(owner);
+		be_gate(listener, gate->port, secret, *route);
 	}
 	gate->host_port = ntohs(address.sin_port);
 	return 0;
 }
 
 json_object *
-gates_open(struct gates *gates, int port, int dir, struct abx_error *err)
+gates_open(struct gates *gates, const struct gate_route *route, json_object *params, struct abx_error *err)
 {
 	struct gate *gate = gates->items, *end = gates->items + gates->count;
+	int64_t port;
 
+	if (js_read(params, err, JS_FIELD("port", &port, .required = true, .min = 1, .max = UINT16_MAX)) < 0)
+		return NULL;
 	if (gates->count == 0)
 		random_name(gates->secret, sizeof(gates->secret));
 	while (gate < end && gate->port != port)
@@ -153,8 +156,8 @@ gates_open(struct gates *gates, int port, int dir, struct abx_error *err)
 		return NULL;
 	}
 	if (gate == end) {
-		gate->port = port;
-		if (start_gate(gate, gates->secret, dir) < 0) {
+		gate->port = (int)port;
+		if (start_gate(gate, gates->secret, route) < 0) {
 			error_errno(err, ABX_NETWORK, "cannot listen on the host's loopback");
 			return NULL;
 		}
@@ -162,7 +165,9 @@ gates_open(struct gates *gates, int port, int dir, struct abx_error *err)
 	}
 
 	auto_free char *url = xformat("http://127.0.0.1:%d", gate->host_port);
-	return js_object(JS_STR("url", url), JS_OWN("headers", js_object(JS_STR(SECRET_HEADER, gates->secret))));
+	return js_object(JS_STR("url", url), JS_OWN("headers", js_object(JS_STR(SECRET_HEADER, gates->secret))),
+	    JS_STR("provider_id", route->provider_id), JS_STR("sandbox_id", route->sandbox_id), JS_INT("port", port),
+	    JS_STR("authentication_audience", "gateway"), JS_STR("path_mode", "prefix"));
 }
 
 void
