@@ -1,6 +1,7 @@
 # What the guest, the keeper and the providers that use a guest share.
 noinst_LIBRARIES += plugins/guest/libguest.a
 plugins_guest_libguest_a_SOURCES = \
+	plugins/guest/binary.c plugins/guest/binary.h \
 	plugins/guest/gate.c plugins/guest/gate.h \
 	plugins/guest/link.c plugins/guest/link.h \
 	plugins/guest/mux.c plugins/guest/mux.h \
