@@ -14,6 +14,7 @@
 #define MASK "****"
 #define BLANKS " \t\r\n"
 #define VALUE_MAX (64 * KIB)
+#define TERMINAL_LINE_MAX 4095
 #define SCOPE_PREFIX "providers."
 
 /* What a command is about. */
@@ -55,6 +56,10 @@ open_key(
 	const char *dot = strchr(scope, '.');
 	auto_free char *id = dot != NULL ? xcheck(strndup(scope, dot - scope)) : xstrdup(provider);
 
+	if (strchr(key, '=') != NULL) {
+		error_set(err, ABX_CONFIG, "%.*s=... is no key", (int)strcspn(key, "="), key);
+		return error_suggest(err, "Put a blank between the key and its value, not =.");
+	}
 	/* With --provider, a key that it can inherit is set for it alone. */
 	if (core != NULL && (core->member == NULL || !flag_given(inv, "provider"))) {
 		subject->core = (struct setting){ &core->field, .core = core };
@@ -88,12 +93,22 @@ full_key(const struct setting *setting)
 	return setting->provider != NULL ? setting_path(setting) : xstrdup(setting->field->key);
 }
 
+static bool
+has_password(const char *url)
+{
+	const char *authority = strstr(url, "://");
+	size_t user_len = authority != NULL ? strcspn(authority += 3, "@/") : 0;
+
+	return user_len > 0 && authority[user_len] == '@' && memchr(authority, ':', user_len) != NULL;
+}
+
 /* The value in force, fit to be shown; NULL if there is none. */
 static json_object *
 shown_value(const struct setting *setting)
 {
 	if (setting->value != NULL)
-		return setting->field->secret ? js_string(MASK) : js_ref(setting->value);
+		return setting->field->secret || has_password(js_as_text(setting->value)) ? js_string(MASK)
+											  : js_ref(setting->value);
 	if (setting->provider == NULL && streq(setting->field->key, "provider"))
 		return js_string(DEFAULT_PROVIDER);
 	return js_ref(setting->field->fallback);
@@ -187,6 +202,15 @@ is_plain_text(const char *text)
 	return utf8_valid(text, strlen(text));
 }
 
+static bool
+all_absolute(const char *paths)
+{
+	for (const char *path = paths; path != NULL; path = strchr(path, ','))
+		if (*(path += strspn(path, ", ")) != '/' && *path != '\0')
+			return false;
+	return true;
+}
+
 static int
 store(const struct setting *setting, const char *text, struct abx_error *err)
 {
@@ -204,6 +228,8 @@ store(const struct setting *setting, const char *text, struct abx_error *err)
 		return error_recode(err, ABX_CONFIG, "bad value");
 	if (setting->provider == NULL && streq(setting->field->key, "provider") && !catalog_has(text))
 		return error_set(err, ABX_NO_PROVIDER, "the provider %s is not installed", text);
+	if (setting->provider == NULL && streq(setting->field->key, TRUST_KEY) && !all_absolute(text))
+		return error_set(err, ABX_CONFIG, TRUST_KEY " takes absolute paths, such as \"$PWD\"");
 	return setting->field->secret ? settings_put_variable(variable, text, err)
 				      : settings_put_config(path, value, err);
 }
@@ -238,6 +264,11 @@ ask(struct buf *answer, const struct setting *setting, const char *hint, struct 
 	if (readpassphrase(prompt, buf_reserve(answer, VALUE_MAX), VALUE_MAX, flags | RPP_REQUIRE_TTY) == NULL)
 		return error_errno(err, ABX_CONFIG, "cannot read from the terminal");
 	answer->len = strlen(answer->data);
+	if (answer->len >= TERMINAL_LINE_MAX) {
+		error_set(
+		    err, ABX_CONFIG, "a terminal cuts a line at %d bytes; nothing was changed", TERMINAL_LINE_MAX);
+		return error_suggest(err, "Give - as the value, and send it to stdin.");
+	}
 	return interrupt_check(err);
 }
 
@@ -395,6 +426,9 @@ static const struct command config_set = {
 static const struct command config_delete = { "delete", "Remove a stored setting", OPERANDS("KEY", 1),
 	.handler = handle_config };
 
+static const struct command config_unset = { "unset", "The same as delete", OPERANDS("KEY", 1),
+	.handler = handle_config };
+
 static const struct command config_init = { "init", "Ask for each setting of the provider",
 	.flags = FLAGS(FLAG("yes", 'y', .help = "Ask nothing, and print the commands that set them")),
 	.handler = handle_config };
@@ -403,7 +437,7 @@ const struct command cmd_config = {
 	.name = "config",
 	.summary = "Show and change settings",
 	.details = "KEY is a core key, providers.ID.KEY, or an option of the chosen provider.",
-	.subcommands = SUBCOMMANDS(&config_list, &config_get, &config_set, &config_delete, &config_init),
+	.subcommands = SUBCOMMANDS(&config_list, &config_get, &config_set, &config_delete, &config_unset, &config_init),
 };
 
 const struct command cmd_provider_config = {

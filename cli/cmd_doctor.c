@@ -101,6 +101,40 @@ check_secrets_are_private(struct report *report)
 		add_row(report, "secrets", "warn", detail, fix);
 }
 
+static void
+report_stray(struct report *report, const char *path)
+{
+	auto_free char *detail = xformat(SETTINGS_CONFIG ": abx does not read %s", path);
+
+	add_row(report, "settings", "warn", detail,
+	    "Unless it is for another tool, remove it and use `abx config set`, which knows each key's place.");
+}
+
+/* [transport] is left to the SDKs, and each table of [providers] to its provider's group. */
+static void
+check_stray_keys(struct report *report)
+{
+	struct abx_error err;
+	auto_json json_object *config = settings_read_config(&err);
+
+	js_foreach_member (table, config)
+		if (list_index(JS_CHOICES("core", "transport", "providers"), table.key) < 0)
+			report_stray(report, table.key);
+	js_foreach_member (member, js_get(config, "core")) {
+		const struct core_key *core = core_key_find(member.key);
+		auto_free char *path = xformat("core.%s", member.key);
+
+		if (core == NULL || !streq(core->table, "core"))
+			report_stray(report, path);
+	}
+	js_foreach_member (table, js_get(config, "providers")) {
+		auto_free char *path = xformat("providers.%s, which is not installed", table.key);
+
+		if (!catalog_has(table.key))
+			report_stray(report, path);
+	}
+}
+
 /* Returns the provider in use, or NULL if the settings cannot be read. */
 static char *
 check_settings(struct report *report, const char *named)
@@ -112,6 +146,7 @@ check_settings(struct report *report, const char *named)
 	if (!add_outcome(report, "settings", chosen != NULL ? 0 : -1, success, &err))
 		return NULL;
 	check_secrets_are_private(report);
+	check_stray_keys(report);
 	return named != NULL ? xstrdup(named) : take(&chosen);
 }
 

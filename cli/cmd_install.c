@@ -116,6 +116,8 @@ update(const char *id, json_object *row, struct invocation *inv, struct abx_erro
 	if (installed == NULL)
 		js_set(row, JS_STR("status", "bundled"), JS_STR("installed", PACKAGE_VERSION),
 		    JS_STR("message", "It is updated together with abx."));
+	else if (source_is(source, "link"))
+		js_set(row, JS_STR("status", "manual"), JS_STR("message", "It is linked: edit its folder."));
 	else if (!source_is_remote(source))
 		js_set(row, JS_STR("status", "manual"), JS_STR("message", "Install it again with --force."));
 	else if (streq(source_text(installed, "trust"), "pinned") && !flag_given(inv, "ref") &&

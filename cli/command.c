@@ -144,6 +144,8 @@ read_flag(struct parser *parser, const struct grammar *grammar, int key, const c
 	const struct flag *flag = grammar_find(grammar, faulty ? optopt : key);
 	const char *hint = inv->command->takes_command ? "; if it is the command's, put -- before the command" : "";
 
+	if (!inv->command->takes_command && word[1] >= '0' && word[1] <= '9')
+		hint = "; if it is a number, put -- before it";
 	if (flag == NULL)
 		return error_set(err, ABX_BAD_VALUE, "unknown option %.*s%s", (int)strcspn(word, "="), word, hint);
 	if (faulty)

@@ -11,7 +11,6 @@
 
 #define BLANKS " \t\r\n"
 #define PROJECT_FILE "./.env"
-#define TRUST_KEY "trusted_projects"
 
 const struct core_key core_keys[] = {
 	{ { .key = "provider", .type = "string" }, .table = "core" },

@@ -3,6 +3,8 @@
 
 #include "engine/catalog.h"
 
+#define TRUST_KEY "trusted_projects"
+
 enum layer { LAYER_NONE, LAYER_OPTION, LAYER_ENVIRONMENT, LAYER_PROJECT, LAYER_SECRETS, LAYER_CONFIG };
 
 /* A key that is no provider's own. */

@@ -217,7 +217,8 @@ output_confirm(const char *question, struct abx_error *err)
 	answer[strcspn(answer, " \r\n")] = '\0';
 	if (strcasecmp(answer, "y") == 0 || (text_to_bool(answer, &agreed) && agreed))
 		return 0;
-	return error_set(err, ABX_TRUST, "cancelled; nothing was changed");
+	error_set(err, ABX_TRUST, "cancelled; nothing was changed");
+	return error_suggest(err, "To go ahead, run it again and answer y.");
 }
 
 void

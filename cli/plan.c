@@ -8,6 +8,7 @@
 #include "cli/output.h"
 #include "cli/payload.h"
 #include "cli/receipt.h"
+#include "cli/settings.h"
 #include "cli/source.h"
 #include "engine/home.h"
 
@@ -18,6 +19,19 @@ plan_release(struct plan *plan)
 	manifest_release(&plan->manifest);
 	js_release(&plan->receipt);
 	js_release(&plan->changes);
+}
+
+static void
+warn_of_bare_paths(struct manifest *manifest, const char *root)
+{
+	js_foreach (item, manifest->command) {
+		const char *word = js_as_text(item);
+		auto_free char *path = xformat("%s/%s", root, word);
+
+		if (is_set(word) && word[0] != '/' && !has_prefix(word, "./") && access(path, F_OK) == 0)
+			strv_push(&manifest->warnings,
+			    xformat("runtime.command: write ./%s to mean the provider's own file", word));
+	}
 }
 
 /* The manifest is read from the copy, so what is agreed to is what is installed. */
@@ -36,6 +50,7 @@ gather(struct plan *plan, json_object *source, const char *folder, struct abx_er
 		return error_wrap(err, "cannot install %s", origin);
 	if ((plan->manifest = manifest_load_as(root, origin, err)) == NULL)
 		return -1;
+	warn_of_bare_paths(plan->manifest, root);
 
 	const char *id = plan->manifest->id;
 	auto_free char *installed = home_path("providers/%s/", id);
@@ -54,6 +69,8 @@ pin(json_object *receipt, const char *wanted, struct abx_error *err)
 
 	if (!is_set(tree))
 		return error_set(err, ABX_INSTALL, "a link is never checked, so --sha256 cannot pin it");
+	if (has_prefix(wanted, "sha256:"))
+		wanted += strlen("sha256:");
 	if (strcasecmp(wanted, tree) != 0 && (!is_set(archive) || strcasecmp(wanted, archive) != 0)) {
 		error_set(err, ABX_INTEGRITY, "--sha256 says %s, but the tree's digest is %s%s%s", wanted, tree,
 		    is_set(archive) ? " and the archive's is " : "", archive);
@@ -136,8 +153,8 @@ plan_carry_out(struct plan *plan, bool replace, struct invocation *inv, struct a
 {
 	const char *id = plan->manifest->id;
 
-	if (store_check_id(id, replace, err) < 0 || get_consent(plan, inv, err) < 0 ||
-	    receipt_write(plan->receipt, plan->stage.tree, err) < 0)
+	if (store_check_id(id, replace, err) < 0 || settings_check_variables(plan->manifest, err) < 0 ||
+	    get_consent(plan, inv, err) < 0 || receipt_write(plan->receipt, plan->stage.tree, err) < 0)
 		return -1;
 	return store_install(&plan->stage, id, replace, flag_given(inv, "no-verify") ? NULL : shake_hands, err);
 }

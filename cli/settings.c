@@ -42,7 +42,7 @@ parse_config(const char *path, const char *text, struct abx_error *err)
 
 	if (tree == NULL) {
 		error_set(err, ABX_CONFIG, "%s: %s", path, fault);
-		error_suggest(err, "Correct that line in an editor.");
+		error_suggest(err, "Correct that line in an editor. Text needs quotes: key = \"value\".");
 	}
 	return tree;
 }
@@ -182,21 +182,28 @@ add_variable(json_object *variables, const char *provider, const char *key)
 {
 	auto_free char *name = settings_variable(provider, key);
 
-	js_set(variables, JS_NULL(name));
+	js_set(variables, JS_STR(name, provider != NULL ? provider : "abx itself"));
 }
 
-/* Add the variables that a provider reads, or with NULL those that all share.  False if its manifest cannot tell. */
+/* Add the variables that a provider reads, or with a NULL id those that all share. */
+static void
+add_variables(json_object *variables, const char *id, const struct manifest *manifest)
+{
+	for (const char *const *key = JS_CHOICES("sandbox_api_key", "sandbox_base_url", "sandbox_domain"); *key != NULL;
+	     key++)
+		add_variable(variables, id, *key);
+	for (size_t i = 0; manifest != NULL && i < manifest->field_count; i++)
+		add_variable(variables, id, manifest->fields[i].key);
+}
+
+/* The same for one that may be installed.  False if its manifest cannot tell. */
 static bool
 add_declared(json_object *variables, const char *id)
 {
 	struct abx_error absent;
-	auto_plugin struct plugin *plugin = id != NULL ? catalog_get(id, &absent) : NULL;
+	auto_plugin struct plugin *plugin = catalog_get(id, &absent);
 
-	for (const char *const *key = JS_CHOICES("sandbox_api_key", "sandbox_base_url", "sandbox_domain"); *key != NULL;
-	     key++)
-		add_variable(variables, id, *key);
-	for (size_t i = 0; plugin != NULL && i < plugin->manifest->field_count; i++)
-		add_variable(variables, id, plugin->manifest->fields[i].key);
+	add_variables(variables, id, plugin != NULL ? plugin->manifest : NULL);
 	return plugin != NULL;
 }
 
@@ -213,26 +220,54 @@ list_known_ids(struct strv *ids, json_object *config)
 		strv_push(ids, xstrdup(table.key));
 }
 
+/* Each variable that is not that provider's alone, with who else reads it. */
+static json_object *
+foreign_variables(const char *id, const struct strv *ids)
+{
+	json_object *foreign = js_object();
+
+	add_variables(foreign, NULL, NULL);
+	for (size_t i = 0; i < ids->count; i++)
+		if (!streq(ids->items[i], id))
+			add_declared(foreign, ids->items[i]);
+	return foreign;
+}
+
+int
+settings_check_variables(const struct manifest *manifest, struct abx_error *err)
+{
+	auto_strv struct strv ids = { 0 };
+	auto_json json_object *own = js_object();
+
+	list_known_ids(&ids, NULL);
+	add_variables(own, manifest->id, manifest);
+
+	auto_json json_object *foreign = foreign_variables(manifest->id, &ids);
+	js_foreach_member (variable, own) {
+		if (!js_has(foreign, variable.key))
+			continue;
+		error_set(err, ABX_CONFLICT, "%s would share the variable %s with %s", manifest->id, variable.key,
+		    js_as_text(js_get(foreign, variable.key)));
+		return error_suggest(err, "Each would get the other's value. Ask its author for another id or key.");
+	}
+	return 0;
+}
+
 /* ABX_E2B_COMPATIBLE_KEY may be the "compatible_key" of e2b or the "key" of e2b-compatible.  In doubt, a line stays. */
 static json_object *
 variables_owned_by(const char *id, const char *text, json_object *config)
 {
 	auto_dotenv_entry struct dotenv_entry entry = { .end = text };
 	auto_json json_object *owned = js_object();
-	auto_json json_object *foreign = js_object();
 	auto_strv struct strv ids = { 0 };
 	auto_strv struct strv longer_prefixes = { 0 };
 	auto_free char *prefix = settings_variable(id, "");
 	bool has_manifest = add_declared(owned, id);
 
-	add_declared(foreign, NULL);
 	list_known_ids(&ids, config);
-	for (size_t i = 0; i < ids.count; i++) {
-		if (!streq(ids.items[i], id))
-			add_declared(foreign, ids.items[i]);
+	for (size_t i = 0; i < ids.count; i++)
 		if (strlen(ids.items[i]) > strlen(id))
 			strv_push(&longer_prefixes, settings_variable(ids.items[i], ""));
-	}
 	while (dotenv_next(&entry)) {
 		const char *name = buf_text(&entry.name);
 		bool ours = has_prefix(name, prefix) && (!has_manifest || strchr(name + strlen(prefix), '_') == NULL);
@@ -242,9 +277,13 @@ variables_owned_by(const char *id, const char *text, json_object *config)
 		if (ours)
 			js_set(owned, JS_NULL(name));
 	}
-	js_foreach_member (variable, foreign)
-		js_remove(owned, variable.key);
-	return take(&owned);
+
+	auto_json json_object *foreign = foreign_variables(id, &ids);
+	json_object *removals = js_object();
+	js_foreach_member (variable, owned)
+		if (!js_has(foreign, variable.key))
+			js_set(removals, JS_NULL(variable.key));
+	return removals;
 }
 
 int

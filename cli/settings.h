@@ -1,7 +1,7 @@
 /* config.toml and .env in the abx home.  An edit is atomic, waits for any other, and keeps the rest of the file. */
 #pragma once
 
-#include "epp/js.h"
+#include "engine/manifest.h"
 
 #define SETTINGS_CONFIG "config.toml"
 #define SETTINGS_SECRETS ".env"
@@ -22,6 +22,9 @@ int settings_set_default_provider(const char *id, struct abx_error *err);
 
 /* Unset it if it is id.  Returns 1 if it was, and 0 if not. */
 int settings_reset_default_provider(const char *id, struct abx_error *err);
+
+/* ABX_CONFLICT if one of its variables is also a core key's or another provider's, as with ids "a" and "a-b". */
+int settings_check_variables(const struct manifest *manifest, struct abx_error *err);
 
 /*
  * Remove that provider's settings and no other's.  Call this while it is still installed: only its manifest tells

@@ -178,6 +178,11 @@ recognize(const char *text, const char *ref, const char *subdir, bool link, stru
 		return registry_source(text + strlen(REGISTRY_PREFIX));
 	if (matches(text, "^https?://[^?#]*" TAR_SUFFIX "([?#]|$)"))
 		return js_object(JS_STR("type", "archive"), JS_STR("url", text), JS_STR("subdir", subdir));
+	if (matches(text, "^https?://[^?#]*(\\.zip([?#]|$)|\\.git@|/tree/)")) {
+		error_set(err, ABX_INSTALL, "%s is neither a tar archive nor a repository's own URL", text);
+		error_suggest(err, "Name a .tar.gz file, or the repository with --ref and --subdir.");
+		return NULL;
+	}
 	if (matches(text, "^[a-z+]+:(//|:)|" SCP_FORM))
 		return git_source(has_prefix(text, "git+") ? text + strlen("git+") : text, ref, subdir);
 	if (matches(text, "^" WORD "/[a-z0-9_.-]+(//|@|$)"))
@@ -234,5 +239,6 @@ source_fetch(json_object *source, const struct fetch *fetch, struct abx_error *e
 	if (source_is(source, "local") && matches(path, TAR_SUFFIX "$"))
 		return source_fetch_archive(source, path, NULL, fetch, err);
 	error_set(err, ABX_INSTALL, "%s is not a folder", path);
+	error_suggest(err, "Name the folder that holds abx-provider.toml.");
 	return NULL;
 }

@@ -76,8 +76,13 @@ transfer(const char *url, struct download *download, bool allow_insecure, struct
 		return error_set(err, ABX_INSTALL, "it is larger than %zu MiB", download->limit / MIB);
 	if (download->write_errno != 0)
 		return error_set(err, ABX_INSTALL, "%s", strerror(download->write_errno));
-	return code == CURLE_OK ? 0
-				: error_set(err, ABX_INSTALL, "%s", is_set(fault) ? fault : curl_easy_strerror(code));
+	if (code == CURLE_OK)
+		return 0;
+	error_set(err, ABX_INSTALL, "%s", is_set(fault) ? fault : curl_easy_strerror(code));
+	return error_suggest(err, "%s",
+	    code == CURLE_PEER_FAILED_VERIFICATION
+		? "To trust a private authority, name its certificate in SSL_CERT_FILE."
+		: "Check the URL and the network.");
 }
 
 char *
@@ -148,6 +153,7 @@ source_unpack(const char *file, const struct fetch *fetch, struct abx_error *err
 	if (status == 0)
 		return take(&folder);
 	error_recode(err, ABX_INSTALL, "cannot unpack the archive");
+	error_suggest(err, "Check that it is a tar archive of plain files, and not, say, a login page.");
 	return NULL;
 }
 

@@ -147,7 +147,12 @@ fetch_commit(struct repository *repository, json_object *source, struct abx_erro
 	int status = git(repository, err, "fetch", "--quiet", "--no-tags", "--depth=1", "--", url, ref);
 	if (status > 0)
 		status = git(repository, err, "fetch", "--quiet", "--no-tags", "--", url, ref);
-	if (status != 0 || git(repository, err, "rev-parse", "--verify", "FETCH_HEAD^{commit}") != 0)
+	if (status > 0 && !source_is_pinned(source) && strlen(ref) >= 7 && ref[strspn(ref, "0123456789abcdef")] == '\0')
+		return error_suggest(err, "A commit needs all 40 of its digits.");
+	if (status > 0)
+		return error_suggest(
+		    err, "Check the repository and the ref. If you meant a folder, there is none here by that name.");
+	if (status < 0 || git(repository, err, "rev-parse", "--verify", "FETCH_HEAD^{commit}") != 0)
 		return -1;
 
 	char *commit = buf_text(&repository->said);
@@ -192,9 +197,14 @@ source_fetch_git(json_object *source, const struct fetch *fetch, struct abx_erro
 		return NULL;
 	if (fetch_commit(&repository, source, err) == 0) {
 		auto_free char *tree = xformat("%s:%s", source_text(source, "commit"), source_text(source, "subdir"));
+		int status = git(&repository, err, "ls-tree", "-r", "-z", "-l", tree);
 
-		if (git(&repository, err, "ls-tree", "-r", "-z", "-l", tree) == 0 &&
-		    check_listing(&repository.said, err) == 0 && git(&repository, err, "archive", "-o", tar, tree) == 0)
+		if (status > 0 && is_set(source_text(source, "subdir"))) {
+			error_set(err, ABX_INSTALL, "the repository has no folder %s", source_text(source, "subdir"));
+			error_suggest(err, "Name the folder that holds abx-provider.toml.");
+		}
+		if (status == 0 && check_listing(&repository.said, err) == 0 &&
+		    git(&repository, err, "archive", "-o", tar, tree) == 0)
 			return source_unpack(tar, fetch, err);
 	}
 

@@ -138,7 +138,8 @@ given_value(json_object *clean, const char *key)
 }
 
 static int
-resolve_field(json_object *clean, const struct config_field *field, struct settings *settings, struct abx_error *err)
+resolve_field(json_object *clean, const char *provider, const struct config_field *field, struct settings *settings,
+    struct abx_error *err)
 {
 	json_object *given = given_value(clean, field->key);
 	auto_json json_object *value =
@@ -150,7 +151,7 @@ resolve_field(json_object *clean, const struct config_field *field, struct setti
 		error_set(err, field->credential ? ABX_BAD_CREDENTIALS : ABX_CONFIG, "the option \"%s\" is required",
 		    field->key);
 		return error_suggest(err,
-		    "Set it with `abx config set providers.ID.%s`, or in the connection's provider_options.",
+		    "Set it with `abx config set providers.%s.%s`, or in the connection's provider_options.", provider,
 		    field->key);
 	}
 	js_set(settings->config, JS_OPTIONAL(JS_REF(field->key, value)));
@@ -207,7 +208,7 @@ connection_resolve(json_object *clean, const struct plugin *plugin, struct setti
 	resolve_core(clean, plugin, settings);
 	resolve_environment(clean, plugin, settings);
 	for (size_t i = 0; status == 0 && i < manifest->field_count; i++)
-		status = resolve_field(clean, &manifest->fields[i], settings, err);
+		status = resolve_field(clean, plugin->manifest->id, &manifest->fields[i], settings, err);
 	if (status < 0 || check_credentials(manifest, settings, err) < 0)
 		return error_wrap(err, "provider %s", manifest->id);
 	return 0;

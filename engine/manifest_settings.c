@@ -82,6 +82,12 @@ read_field(const struct section *section, struct config_field *field, struct abx
 		return section_fault(section, "default", err, "is not allowed for a secret");
 	if (streq(field->type, "enum") && js_count(field->choices) == 0)
 		return section_fault(section, "choices", err, "is required for an enum");
+
+	auto_json json_object *usable = js_is(field->fallback, json_type_string)
+	    ? manifest_field_convert(field, field->fallback, err)
+	    : js_object();
+	if (usable == NULL)
+		return section_fault(section, "default", err, "is not of the field's type, %s", field->type);
 	return check_variable_names(section, "env", err);
 }
 

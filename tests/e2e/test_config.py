@@ -230,3 +230,24 @@ def test_init_asks_on_a_terminal_and_never_echoes_a_secret(abx):
     os.close(slave)
     assert (b"visible" in screen, b"hidden" in screen) == (True, False)
     assert (abx.state / ".env").read_text() == "ABX_DEMO_TOKEN=hidden-token\n"
+
+
+def test_a_secret_that_the_terminal_would_cut_is_refused(abx):
+    abx.install()
+    master, slave = pty.openpty()
+    argv = ["setsid", "--ctty", "--wait", abx.program, "config", "set", "providers.demo.token"]
+    process = abx.spawn(argv, stdin=slave, stdout=slave, stderr=slave)
+    assert b"token: " in os.read(master, 1000)
+    os.write(master, b"x" * 5000 + b"\n")
+    assert process.wait() == 2
+    assert b"cuts a line" in os.read(master, 1000)
+    assert not (abx.state / ".env").exists()
+
+
+def test_mistakes_in_setting_a_value_show_no_secret(abx):
+    abx.install()
+    done = abx.cli("config", "set", "providers.demo.token=hunter2")
+    assert ("not =" in done.stderr, "hunter2" in done.stderr) == (True, False)
+    assert "absolute" in abx.cli("config", "set", "trusted_projects", "/a, .").stderr
+    config(abx, "set", "sandbox_base_url", "https://me:hunter2@127.0.0.1")
+    assert "hunter2" not in config(abx, "list").stdout

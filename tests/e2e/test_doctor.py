@@ -95,3 +95,10 @@ def test_a_provider_adds_its_own_checks(abx):
     assert (rows["demo/login"]["detail"], rows["demo/login"]["fix"]) == ("*** is refused", "Renew it.")
     plugin.on("provider.doctor", "result = {'checks': [{'check': 'login', 'status': 'fail'}]}")
     assert '"fix"' in examine(abx, "provider", "doctor", "demo")["demo/own checks"]["detail"]
+
+
+@pytest.mark.parametrize("text", ['provider = "a"', '[core]\nprovder = "a"', "[provider.local]", "[providers.lokal]"])
+def test_a_setting_in_the_wrong_place_is_reported(abx, text):
+    abx.state.mkdir()
+    (abx.state / "config.toml").write_text(text)
+    assert "does not read" in examine(abx, "doctor", "--no-handshake")["host/settings"]["detail"]

@@ -10,6 +10,7 @@ import pytest
 from harness import procs
 from harness.client import fails
 from harness.origins import write_release
+from harness.scripted import write_plugin
 
 FAILING = "sys.exit('no backend here')"
 
@@ -207,3 +208,10 @@ def test_default(abx, store, releases):
     assert "ABX_PROVIDER comes first" in abx.cli("provider", "default", "demo", env={"ABX_PROVIDER": "local"}).stderr
     store.run("default", "--unset")
     assert abx.cli("provider", "default").stdout == "local\n"
+
+
+@pytest.mark.parametrize(("name", "key", "other"), [("demo", "eu_token", "demo-eu"), ("sandbox", "api_key", "abx")])
+def test_a_provider_whose_variable_is_anothers_is_refused(abx, store, name, key, other):
+    abx.install("demo-eu")
+    folder = write_plugin(abx.work / name, name, tables=f"[config.fields.{key}]\nsecret = true\n")
+    assert f"with {other}" in store.refuses("E8003", "install", folder, "--yes")

@@ -68,6 +68,9 @@ def test_a_moving_ref_needs_a_pin_a_flag_or_a_person(abx, origin, store):
         (["acme/demo//a/../.."], "E8010", "not a folder inside"),
         (["acme/demo", "--ref=--upload-pack=true"], "E8010", "no branch"),
         (["acme/absent"], "E8010", "not found"),
+        (["acme/demo@0123abcd"], "E8010", "all 40"),
+        (["https://127.0.0.1:1/a.zip"], "E8010", ".tar.gz"),
+        (["https://127.0.0.1:1/a/b/tree/main/c"], "E8010", "--subdir"),
         (["./absent"], "E8010", "No such file"),
         ([".", "--ref", "main"], "E8010", "git repository only"),
         (["."], "E8014", "--subdir"),
@@ -77,6 +80,10 @@ def test_bad_sources(origin, store, arguments, code, cause):
     message = store.refuses(code, "install", *arguments, *UNPINNED)
     assert cause in message
     assert "hunter2" not in message
+
+
+def test_a_folder_that_the_repository_lacks_is_named(origin, store):
+    assert "has no folder dmo" in store.refuses("E8010", "install", f"acme/demo//dmo@{origin.commit()}", "--yes")
 
 
 def test_git_takes_no_submodule_redirect_or_setting_of_the_user(abx, origin, store):

@@ -134,6 +134,14 @@ def test_a_secret_cut_by_the_tail_is_masked_too(plugin):
     assert SECRET[-6:] not in error["message"]
 
 
+@pytest.mark.parametrize("secret", ['Xk9"mQ2\\pL7', "Xk9é'a\"bc", "密码😀\nabc"])
+@pytest.mark.parametrize("quote", ["__import__('json').dumps", "repr"])
+def test_a_secret_is_masked_whole_when_it_is_printed_with_escapes(plugin, secret, quote):
+    plugin.on("sandbox.list", f"raise Failure(-32000, 'bad <' + {quote}({secret!r})[1:-1] + '>')")
+    with fails("E8000", "bad <***>"):
+        plugin.api.using(provider_options={"token": secret}).ids()
+
+
 def test_errors_and_logs_are_redacted(abx, plugin):
     text = repr(f"\x1b[2Jbad {SECRET}")
     plugin.on("sandbox.list", f"notify('log', message={text}); raise Failure(-32000, {text}, suggestion={text})")
