@@ -1,5 +1,6 @@
 #include "engine/account.h"
 
+#include "engine/process.h"
 #include "engine/trace.h"
 
 static RB_HEAD(account_tree, account) accounts;
@@ -57,8 +58,10 @@ account_get(json_object *connection, const char *named, struct abx_error *err)
 
 	if (plugin == NULL)
 		return NULL;
-	if (!streq(plugin->manifest->kind, "exec")) {
-		error_set(err, ABX_UNSUPPORTED, "the provider %s is of the kind %s, and this engine runs only exec",
+
+	auto_free char *host = process_host(plugin);
+	if (host != NULL && access(host, X_OK) < 0) {
+		error_set(err, ABX_UNSUPPORTED, "the provider %s is of the kind %s, which this engine cannot run",
 		    plugin->manifest->id, plugin->manifest->kind);
 		return NULL;
 	}

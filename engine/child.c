@@ -178,7 +178,8 @@ start(void *arg)
 	auto_json json_object *params = js_object(JS_STR("protocol", EPP_PROTOCOL),
 	    JS_OWN("host", js_object(JS_STR("name", "abx"), JS_STR("version", PACKAGE_VERSION))),
 	    JS_STR("provider_id", plugin->manifest->id), JS_REF("config", settings->config),
-	    JS_REF("core", settings->core), JS_STR("locale", "en"), JS_STR("data_dir", data_dir));
+	    JS_REF("core", settings->core), JS_STR("locale", "en"), JS_STR("data_dir", data_dir),
+	    JS_OPTIONAL(JS_REF("manifest", plugin->manifest->command == NULL ? plugin->manifest->tree : NULL)));
 	rpc_call(child->peer, &child->handshake, "initialize", params, plugin->manifest->startup_timeout_ms,
 	    on_handshake, child);
 }

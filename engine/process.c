@@ -117,11 +117,19 @@ process_data_dir(const struct plugin *plugin)
 	return home_path("providers/%s/data", plugin->manifest->id);
 }
 
+char *
+process_host(const struct plugin *plugin)
+{
+	return plugin->manifest->command != NULL ? NULL
+						 : xformat("%s/hosts/%s", home_libexec(), plugin->manifest->kind);
+}
+
 static pipecmd *
 build_command(const struct plugin *plugin, json_object *environment, const char *data_dir)
 {
 	const char *const *inherited = JS_CHOICES("PATH", "HOME", "TMPDIR", "TEMP", "TMP", "LANG");
-	pipecmd *command = NULL;
+	auto_free char *host = process_host(plugin);
+	pipecmd *command = host != NULL ? pipecmd_new_args(host, plugin->root, NULL) : NULL;
 
 	js_foreach (item, plugin->manifest->command) {
 		const char *word = js_as_string(item);

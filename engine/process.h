@@ -33,4 +33,7 @@ const struct buf *process_error_tail(struct process *process);
 /* Call fn, from the loop, once no process is left. */
 void process_when_none(watch_fn *fn);
 
+/* The program that runs a plugin with no command of its own, given its folder; NULL for the kind exec. */
+char *process_host(const struct plugin *plugin);
+
 char *process_data_dir(const struct plugin *plugin);
