@@ -196,6 +196,8 @@ paths:
               type: object
               properties:
                 template: {type: [string, "null"], default: base, examples: [base]}
+                checkpoint: {type: [string, "null"], description: Start from this instead of a template}
+                stock: {type: [boolean, "null"], description: "Use the provider's own template, not a prepared one"}
                 timeout: {type: [integer, "null"], minimum: 1, maximum: 86400, default: 300, description: Seconds to live}
                 request_timeout:
                   type: [number, "null"]
@@ -217,6 +219,7 @@ paths:
     get:
       operationId: listSandboxes
       summary: The connection's sandboxes
+      description: Each query parameter metadata.KEY=VALUE keeps only the sandboxes with that label.
       parameters:
         - {name: status, in: query, schema: {$ref: "#/components/schemas/Status"}}
         - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 2147483647, default: 100}}
@@ -313,6 +316,173 @@ paths:
           content:
             application/json:
               schema: {$ref: "#/components/schemas/Endpoint"}
+        default: *error
+
+  /sandboxes/{id}/checkpoints:
+    parameters: *inSandbox
+    post:
+      operationId: createCheckpoint
+      summary: Save a sandbox's state under a name
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name]
+              properties:
+                name: &name {$ref: "#/components/schemas/Name"}
+                replace: &replace {type: [boolean, "null"], default: false, description: Otherwise a name in use is 400}
+                connection: *bodyConnection
+      responses:
+        "201":
+          description: The checkpoint
+          content:
+            application/json:
+              schema: &checkpoint {$ref: "#/components/schemas/Checkpoint"}
+        default: *error
+  /checkpoints:
+    parameters: [*connection]
+    get:
+      operationId: listCheckpoints
+      summary: The connection's checkpoints
+      responses:
+        "200":
+          description: By name
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [checkpoints]
+                properties:
+                  checkpoints: {type: array, items: *checkpoint}
+        default: *error
+  /checkpoints/{name}:
+    parameters: &named
+      - *connection
+      - {name: name, in: path, required: true, schema: *name}
+    delete:
+      operationId: deleteCheckpoint
+      summary: Delete a checkpoint; sandboxes made from it live on
+      responses: *ok
+  /sandboxes/{id}/fork:
+    parameters: *inSandbox
+    post:
+      operationId: forkSandbox
+      summary: Make copies of a sandbox, all or none
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                count: {type: [integer, "null"], minimum: 1, maximum: 100, default: 1}
+                timeout: {type: [integer, "null"], minimum: 1, maximum: 86400, default: 300}
+                metadata: *optionalStrings
+                connection: *bodyConnection
+      responses:
+        "201":
+          description: Each as a create would answer it
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [sandboxes]
+                properties:
+                  sandboxes: {type: array, items: {$ref: "#/components/responses/Sandbox/content/application~1json/schema"}}
+        default: *error
+  /sandboxes/{id}/templates:
+    parameters: *inSandbox
+    post:
+      operationId: saveTemplate
+      summary: Save a sandbox's state as a template
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name]
+              properties:
+                name: *name
+                replace: *replace
+                fingerprint: *optionalString
+                recipe: *optionalString
+                connection: *bodyConnection
+      responses: &madeTemplate
+        "201":
+          description: The template
+          content:
+            application/json:
+              schema: &template {$ref: "#/components/schemas/Template"}
+        default: *error
+  /templates:
+    parameters: [*connection]
+    get:
+      operationId: listTemplates
+      summary: The provider's templates, and those that were saved or built
+      parameters:
+        - {name: prepared, in: query, description: Only the saved and built ones, schema: {type: boolean}}
+      responses:
+        "200":
+          description: By name
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [templates]
+                properties:
+                  templates: {type: array, items: *template}
+        default: *error
+  /templates/{name}:
+    parameters: *named
+    put:
+      operationId: importTemplate
+      summary: Import a root file system, a docker save file or an OCI layout, which may be compressed
+      requestBody: &tarBody
+        required: true
+        content:
+          application/x-tar:
+            schema: {type: string, format: binary}
+      responses: *ok
+    delete:
+      operationId: deleteTemplate
+      summary: Delete a template; sandboxes made from it live on
+      responses: *ok
+  /templates/{name}/build:
+    parameters: *named
+    put:
+      operationId: buildTemplate
+      summary: Have the provider build a Dockerfile; the body is its context
+      parameters:
+        - {name: dockerfile, in: query, schema: {type: string, default: Dockerfile}}
+        - {name: fingerprint, in: query, schema: {type: string}}
+        - {name: recipe, in: query, schema: {type: string}}
+      requestBody: *tarBody
+      responses: *madeTemplate
+  /prune:
+    parameters: [*connection]
+    post:
+      operationId: prune
+      summary: Remove what abx has left behind on the provider
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                dry_run: {type: [boolean, "null"], default: false}
+                connection: *bodyConnection
+      responses:
+        "200":
+          description: What was found
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties:
+                  items: {type: array, items: {$ref: "#/components/schemas/Leftover"}}
         default: *error
 
   /sandboxes/{id}/commands/run:
@@ -857,6 +1027,39 @@ components:
         envd_url: *optionalString
         envd_access_token: *optionalString
         lifecycle: {type: [object, string, "null"]}
+    Name: {type: string, maxLength: 64, pattern: "^[A-Za-z0-9][A-Za-z0-9._-]*$"}
+    Checkpoint:
+      type: object
+      additionalProperties: false
+      required: [name, ref, created_at, size, sandbox_id, memory]
+      properties:
+        name: {type: string}
+        ref: &ref {type: string, description: What the provider calls it}
+        created_at: {type: string}
+        size: &size {type: [integer, "null"], description: "Bytes, where the provider lists them"}
+        sandbox_id: {type: string}
+        memory: {type: boolean, description: Processes are kept as well as files}
+    Template:
+      type: object
+      additionalProperties: false
+      required: [name, ref, created_at, size, fingerprint, recipe]
+      properties:
+        name: {type: string}
+        ref: *ref
+        created_at: *optionalString
+        size: *size
+        fingerprint: *optionalString
+        recipe: *optionalString
+    Leftover:
+      type: object
+      additionalProperties: false
+      required: [kind, id, reason, error]
+      properties:
+        kind: {type: string}
+        id: {type: string}
+        reason: {type: string}
+        error: {type: [string, "null"], description: Why it could not be removed}
+        in_use: {const: true, description: "A sandbox needs it, so it stays for now"}
     Endpoint:
       type: object
       additionalProperties: false

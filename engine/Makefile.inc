@@ -23,21 +23,26 @@ pkglibexec_PROGRAMS += libexec/abx/abx-engine
 libexec_abx_abx_engine_SOURCES = \
 	engine/account.c engine/account.h \
 	engine/child.c engine/child.h \
+	engine/chore.c engine/chore.h \
 	engine/create.c engine/create.h \
 	engine/events.c engine/events.h \
 	engine/fifo.c engine/fifo.h \
+	engine/fork.c engine/fork.h \
 	engine/flow.h engine/flow_notices.c engine/flow_pipes.c \
 	engine/http.c engine/http.h \
 	engine/ledger.c engine/ledger.h \
 	engine/listing.c engine/listing.h \
 	engine/log.c engine/log.h \
 	engine/loop.c engine/loop.h \
+	engine/names.c engine/names.h \
 	engine/main.c \
 	engine/output.c engine/output.h \
 	engine/process.c engine/process.h \
+	engine/prune.c engine/prune.h \
 	engine/rbtree.h \
 	engine/record.c engine/record.h \
 	engine/request.c engine/request.h \
+	engine/roster.c engine/roster.h \
 	engine/router.c engine/router.h \
 	engine/routes_code.c \
 	engine/routes_command.c \
@@ -46,8 +51,10 @@ libexec_abx_abx_engine_SOURCES = \
 	engine/routes_process.c \
 	engine/routes_provider.c \
 	engine/routes_sandbox.c \
+	engine/routes_snapshot.c \
 	engine/rpc.c engine/rpc.h \
 	engine/session.c engine/session.h \
+	engine/snapshots.c engine/snapshots.h \
 	engine/terminal.c engine/terminal.h \
 	engine/trace.c engine/trace.h \
 	engine/transfer.c engine/transfer.h \

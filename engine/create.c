@@ -2,7 +2,9 @@
 
 #include "engine/ledger.h"
 #include "engine/log.h"
+#include "engine/names.h"
 #include "engine/record.h"
+#include "engine/roster.h"
 
 #define IDEMPOTENCY_KEY_MAX 255
 #define TAG_LENGTH 32 /* short enough for any provider's labels */
@@ -17,6 +19,9 @@ struct creation {
 	json_object *params;
 	int64_t timeout_ms;
 	struct op op;
+
+	json_object *untried; /* the entries of the name that was asked for, if it is one of the user's */
+	size_t untried_count;
 
 	bool keyed;
 	struct ledger_key key;
@@ -34,6 +39,7 @@ creation_end(struct creation *creation, json_object *sandbox, const struct abx_e
 	child_release(&creation->child);
 	account_release(&creation->account);
 	js_release(&creation->params);
+	js_release(&creation->untried);
 	free(creation);
 }
 
@@ -53,23 +59,25 @@ on_orphan_killed(json_object *, const struct abx_error *err, void *arg)
 	creation_end(arg, NULL, NULL);
 }
 
-/* After these the provider has not said whether there is a sandbox. */
-static bool
-outcome_unknown(const struct abx_error *err)
+static void send_create(struct creation *creation);
+
+static const char *
+source_kind(const struct creation *creation)
 {
-	return err->code == ABX_PROTOCOL || err->code == ABX_PROVIDER_DIED || err->code == ABX_PROVIDER_TIMEOUT ||
-	    err->code == ABX_NETWORK || err->code == ABX_CONNECTION;
+	return js_has(creation->params, FORM_CHECKPOINT) ? FORM_CHECKPOINT : FORM_TEMPLATE;
 }
 
-/* A hang-up may be waiting on the socket, behind the provider's answer. */
-static bool
-is_awaited(struct creation *creation)
+static void
+explain_missing(const struct creation *creation, struct abx_error *err)
 {
-	struct op *waiter = TAILQ_FIRST(&creation->waiters);
+	const char *kind = source_kind(creation), *name = entry_text(creation->params, kind);
 
-	if (waiter != NULL && http_client_gone(((struct request *)waiter->arg)->http))
-		op_cancel(waiter);
-	return !TAILQ_EMPTY(&creation->waiters);
+	names_not_found(creation->account->launch.plugin->manifest->id, kind, name, err);
+	if (streq(kind, FORM_TEMPLATE))
+		error_suggest(err,
+		    "It was prepared, but is gone or in another account. Run `abx provider prepare` again, or "
+		    "`abx template rm %.80s`.",
+		    name);
 }
 
 static void
@@ -81,18 +89,26 @@ on_created(json_object *record, const struct abx_error *err, void *arg)
 	    err == NULL ? record_sandbox(record, creation->account->launch.plugin->manifest->id, &fault) : NULL;
 	const char *id = js_as_string(js_get(sandbox, "sandbox_id"));
 
-	if (sandbox == NULL) {
+	if (err != NULL && err->code == ABX_NO_TEMPLATE && js_count(creation->untried) > 0) {
+		explain_missing(creation, &fault);
+		err = &fault;
+	}
+	if (err == &fault && creation->untried_count > 0) {
+		send_create(creation);
+	} else if (sandbox == NULL) {
 		if (err == NULL)
 			error_recode(&fault, ABX_PROTOCOL, "the provider's answer");
-		else if (creation->keyed && !outcome_unknown(err))
+		else if (creation->keyed && !rpc_outcome_unknown(err))
 			ledger_erase(&creation->key);
 		creation_end(creation, NULL, err != NULL ? err : &fault);
-	} else if (!creation->keyed && !is_awaited(creation)) {
+	} else if (!creation->keyed && !request_awaits(&creation->waiters)) {
 		call(creation, "sandbox.kill", js_object(JS_STR("sandbox_id", id)), on_orphan_killed);
 	} else {
 		/* If this fails the entry stays unsettled, and a repeat finds the sandbox by its tag. */
 		if (creation->keyed && ledger_write(&creation->key, sandbox, &fault) < 0)
 			log_line("%s", fault.msg);
+		roster_add(creation->account, js_get(sandbox, "info"),
+		    (int64_t)js_as_number(js_get(creation->params, "timeout")));
 		session_adopt(creation->account, id, creation->child);
 		creation_end(creation, sandbox, NULL);
 	}
@@ -104,11 +120,41 @@ on_late(const struct abx_error *err, void *arg)
 	op_queue_finish(&((struct creation *)arg)->waiters, NULL, err);
 }
 
+/* A name that several accounts have is tried from its newest entry back: a provider knows only its own refs. */
+static int
+resolve_name(struct creation *creation, json_object *params, struct abx_error *err)
+{
+	const char *provider = creation->account->launch.plugin->manifest->id, *kind = source_kind(creation);
+
+	if (creation->untried == NULL) {
+		if ((creation->untried = names_find(provider, kind, entry_text(params, kind), err)) == NULL)
+			return -1;
+		creation->untried_count = js_count(creation->untried);
+	}
+	if (creation->untried_count == 0)
+		return streq(kind, FORM_CHECKPOINT) ? names_not_found(provider, kind, entry_text(params, kind), err)
+						    : 0;
+
+	json_object *entry = js_at(creation->untried, --creation->untried_count);
+	js_set(params, JS_REF(entry_text(entry, "form"), js_get(entry, "ref")));
+	if (!js_has(params, FORM_CHECKPOINT) || (creation->child->capabilities & EPP_CHECKPOINTS))
+		return 0;
+	return error_set(err, ABX_UNSUPPORTED, "the provider %s does not support checkpoints", provider);
+}
+
 static void
 send_create(struct creation *creation)
 {
-	rpc_call(creation->child->peer, &creation->op, "sandbox.create", creation->params, creation->timeout_ms,
-	    on_created, creation);
+	auto_json json_object *params = js_copy(creation->params);
+	struct abx_error err;
+
+	js_remove(params, "stock");
+	if (!js_has(creation->params, "stock") && resolve_name(creation, params, &err) < 0) {
+		on_created(NULL, &err, creation);
+		return;
+	}
+	rpc_call(
+	    creation->child->peer, &creation->op, "sandbox.create", params, creation->timeout_ms, on_created, creation);
 	rpc_on_late(&creation->op, on_late);
 }
 
@@ -172,48 +218,72 @@ reply_created(json_object *sandbox, const struct abx_error *err, void *arg)
 		request_reply(arg, 201, js_ref(sandbox));
 }
 
-static json_object *
-positive_or_null(int64_t number)
+int
+create_check_metadata(json_object *metadata, struct abx_error *err)
 {
-	return number > 0 ? js_int(number) : NULL;
+	return js_has(metadata, RECORD_TAG) ? error_set(err, ABX_BAD_VALUE, "\"metadata." RECORD_TAG "\" is reserved")
+					    : 0;
 }
 
-static json_object *
-read_params(struct request *req, double *ret_request_timeout, struct abx_error *err)
+json_object *
+create_default_params(const struct account *account)
 {
-	const char *template = NULL, *gpu = NULL;
-	int64_t timeout = EPP_LIFETIME_DEFAULT_S, cpu = 0, memory = 0, disk = 0;
-	json_object *metadata = NULL, *envs = NULL, *volumes = NULL, *options = req->account->launch.settings.options;
-	bool secure;
+	json_object *options = account->launch.settings.options;
 
-	if (js_read(req->body, err, JS_FIELD("template", &template),
-		JS_FIELD("timeout", &timeout, .min = 1, .max = EPP_LIFETIME_MAX_S),
+	return js_object(JS_STR("template", "base"), JS_INT("timeout", EPP_LIFETIME_DEFAULT_S),
+	    JS_OWN("metadata", js_object()), JS_OWN("envs", js_object()), JS_NULL("cpu"), JS_NULL("memory"),
+	    JS_NULL("disk"), JS_NULL("gpu"), JS_NULL("request_timeout"),
+	    JS_OPTIONAL(JS_REF("options", js_count(options) > 0 ? options : NULL)));
+}
+
+static int
+check_body(struct request *req, double *ret_request_timeout, struct abx_error *err)
+{
+	const char *template = NULL, *checkpoint = NULL, *gpu;
+	int64_t timeout, cpu, memory, disk;
+	json_object *metadata = NULL, *envs, *volumes = NULL;
+	bool secure, stock = false;
+
+	if (js_read(req->body, err, JS_FIELD("template", &template), JS_FIELD("checkpoint", &checkpoint),
+		JS_FIELD("stock", &stock), JS_FIELD("timeout", &timeout, .min = 1, .max = EPP_LIFETIME_MAX_S),
 		JS_FIELD("request_timeout", ret_request_timeout, .max = EPP_LIFETIME_MAX_S),
 		JS_FIELD("metadata", &metadata, .shape = JS_STRING_MAP),
 		JS_FIELD("envs", &envs, .shape = JS_ENVIRONMENT), JS_FIELD("cpu", &cpu, .min = 1, .max = INT32_MAX),
 		JS_FIELD("memory", &memory, .min = 1, .max = INT32_MAX),
 		JS_FIELD("disk", &disk, .min = 1, .max = INT32_MAX), JS_FIELD("gpu", &gpu), JS_FIELD("secure", &secure),
-		JS_FIELD("volume_mounts", &volumes, .shape = JS_STRING_MAP)) < 0)
-		return NULL;
-	if (js_get(req->body, "request_timeout") != NULL && *ret_request_timeout <= 0) {
-		error_set(err, ABX_BAD_VALUE, "\"request_timeout\" must be above 0");
-		return NULL;
-	}
-	if (js_has(metadata, RECORD_TAG)) {
-		error_set(err, ABX_BAD_VALUE, "\"metadata." RECORD_TAG "\" is reserved");
-		return NULL;
-	}
-	if (js_count(volumes) > 0) {
-		error_set(err, ABX_UNSUPPORTED, "the provider %s does not support volume_mounts",
+		JS_FIELD("volume_mounts", &volumes, .shape = JS_STRING_MAP)) < 0 ||
+	    create_check_metadata(metadata, err) < 0)
+		return -1;
+	if (js_get(req->body, "request_timeout") != NULL && *ret_request_timeout <= 0)
+		return error_set(err, ABX_BAD_VALUE, "\"request_timeout\" must be above 0");
+	if (checkpoint != NULL && (stock || (is_set(template) && !streq(template, "base"))))
+		return error_set(err, ABX_BAD_VALUE, "\"checkpoint\" goes with neither \"template\" nor \"stock\"");
+	if (js_count(volumes) > 0)
+		return error_set(err, ABX_UNSUPPORTED, "the provider %s does not support volume_mounts",
 		    req->account->launch.plugin->manifest->id);
+	return checkpoint != NULL ? request_require(req, EPP_CHECKPOINTS, err) : 0;
+}
+
+static json_object *
+read_params(struct request *req, double *ret_request_timeout, struct abx_error *err)
+{
+	if (check_body(req, ret_request_timeout, err) < 0)
 		return NULL;
-	}
-	return js_object(JS_STR("template", is_set(template) ? template : "base"), JS_INT("timeout", timeout),
-	    JS_OWN("metadata", js_copy(metadata)), JS_OWN("envs", js_copy(envs)), JS_OWN("cpu", positive_or_null(cpu)),
-	    JS_OWN("memory", positive_or_null(memory)), JS_OWN("disk", positive_or_null(disk)),
-	    JS_STR("gpu", is_set(gpu) ? gpu : NULL), JS_REF("request_timeout", js_get(req->body, "request_timeout")),
-	    JS_OPTIONAL(JS_REF("secure", js_get(req->body, "secure"))),
-	    JS_OPTIONAL(JS_REF("options", js_count(options) > 0 ? options : NULL)));
+
+	json_object *params = create_default_params(req->account), *body = req->body;
+	for (const char *const *key = JS_CHOICES("timeout", "cpu", "memory", "disk"); *key != NULL; key++)
+		if (js_get(body, *key) != NULL)
+			js_set(params, JS_INT(*key, (int64_t)js_as_number(js_get(body, *key))));
+	for (const char *const *key = JS_CHOICES("template", "gpu"); *key != NULL; key++)
+		if (is_set(entry_text(body, *key)))
+			js_set(params, JS_REF(*key, js_get(body, *key)));
+	js_set(params, JS_OWN("metadata", js_copy(js_get(body, "metadata"))),
+	    JS_OWN("envs", js_copy(js_get(body, "envs"))), JS_REF("request_timeout", js_get(body, "request_timeout")),
+	    JS_OPTIONAL(JS_REF("secure", js_get(body, "secure"))),
+	    JS_OPTIONAL(JS_REF("checkpoint", js_get(body, "checkpoint"))));
+	if (js_is_bool(js_get(body, "stock"), true))
+		js_set(params, JS_BOOL("stock", true));
+	return params;
 }
 
 static struct creation *

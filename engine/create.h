@@ -7,3 +7,7 @@
 #include "engine/request.h"
 
 int create_sandbox(struct request *req, struct abx_error *err);
+
+/* For others who create: the params of a sandbox.create that asks for nothing, and the check of a client's labels. */
+json_object *create_default_params(const struct account *account);
+int create_check_metadata(json_object *metadata, struct abx_error *err);

@@ -4,9 +4,12 @@
 #include <pwd.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "epp/text.h"
 #include "epp/tree.h"
+
+#define SWEEP_PERIOD_MS (INT64_C(3600) * 1000)
 
 static char *home, *libexec;
 
@@ -70,4 +73,19 @@ home_libexec(void)
 	if (libexec == NULL)
 		libexec = find_libexec();
 	return libexec;
+}
+
+void
+home_sweep(const char *folder, int64_t kept_s, int64_t *next_ms)
+{
+	struct stat st;
+
+	if (monotonic_ms() < *next_ms)
+		return;
+	*next_ms = monotonic_ms() + SWEEP_PERIOD_MS;
+
+	auto_dir DIR *dir = opendir(folder);
+	for (struct dirent *entry; dir != NULL && (entry = readdir_real(dir)) != NULL;)
+		if (fstatat(dirfd(dir), entry->d_name, &st, 0) == 0 && wall_ms() / 1000 - st.st_mtime > kept_s)
+			unlinkat(dirfd(dir), entry->d_name, 0);
 }

@@ -11,3 +11,6 @@ char *home_path(const char *format, ...) printf_like(1);
 
 /* The folder of abx-engine and providers/, in the build tree or under the prefix that this program runs from. */
 const char *home_libexec(void);
+
+/* Delete the folder's files that are older than kept_s, at most once an hour.  *next_ms starts as 0. */
+void home_sweep(const char *folder, int64_t kept_s, int64_t *next_ms);

@@ -367,9 +367,10 @@ add_query_value(void *arg, enum MHD_ValueKind, const char *key, const char *text
 {
 	struct query *query = arg;
 	json_object *value = text != NULL ? http_decode(text, strlen(text)) : js_string("");
+	auto_json json_object *name = http_decode(key, strlen(key));
 
-	js_set(query->values, JS_OWN(key, value));
-	if (value == NULL)
+	js_set(query->values, JS_OWN(name != NULL ? js_as_string(name) : key, value));
+	if (value == NULL || name == NULL)
 		query->bad_key = key;
 	return MHD_YES;
 }

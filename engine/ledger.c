@@ -9,7 +9,6 @@
 #define LEDGER_VERSION 1
 #define ENTRY_MAX (16 * MIB)
 #define KEPT_MS (INT64_C(24) * 3600 * 1000)
-#define SWEEP_PERIOD_MS (INT64_C(3600) * 1000)
 
 struct ledger_key
 ledger_key(const struct account *account, const char *key, json_object *params)
@@ -28,11 +27,11 @@ entry_path(const struct ledger_key *key)
 }
 
 static bool
-expired(int dir, const char *path)
+expired(const char *path)
 {
 	struct stat st;
 
-	return fstatat(dir, path, &st, 0) == 0 && wall_ms() - st.st_mtime * 1000 > KEPT_MS;
+	return stat(path, &st) == 0 && wall_ms() - st.st_mtime * 1000 > KEPT_MS;
 }
 
 int
@@ -56,7 +55,7 @@ ledger_look_up(const struct ledger_key *key, json_object **ret_sandbox, struct a
 
 	if (text == NULL && errno != ENOENT)
 		return error_errno(err, ABX_INTERNAL, "cannot read %s", path);
-	if (text == NULL || expired(AT_FDCWD, path))
+	if (text == NULL || expired(path))
 		return LEDGER_NEW;
 	if (len == 0)
 		return LEDGER_UNSETTLED; /* as a power cut may leave it */
@@ -72,24 +71,10 @@ ledger_look_up(const struct ledger_key *key, json_object **ret_sandbox, struct a
 	return sandbox != NULL ? LEDGER_SETTLED : LEDGER_UNSETTLED;
 }
 
-static void
-sweep_now_and_then(int dir)
-{
-	static int64_t next_ms;
-	auto_strv struct strv names = { 0 };
-
-	if (monotonic_ms() < next_ms)
-		return;
-	next_ms = monotonic_ms() + SWEEP_PERIOD_MS;
-	strv_list_folder(&names, dir, ".");
-	for (size_t i = 0; i < names.count; i++)
-		if (expired(dir, names.items[i]))
-			unlinkat(dir, names.items[i], 0);
-}
-
 int
 ledger_write(const struct ledger_key *key, json_object *sandbox, struct abx_error *err)
 {
+	static int64_t next_sweep_ms;
 	auto_free char *folder = home_path("idempotency");
 	auto_fd int dir = tree_make(AT_FDCWD, folder, 0700) < 0 ? -1 : open(folder, O_PATH | O_CLOEXEC);
 	auto_json json_object *entry = js_object(
@@ -97,7 +82,7 @@ ledger_write(const struct ledger_key *key, json_object *sandbox, struct abx_erro
 
 	if (dir < 0 || draft_write(dir, key->name.hex, 0600, js_print(entry, NULL)) < 0)
 		return error_errno(err, ABX_INTERNAL, "cannot record the Idempotency-Key in %s", folder);
-	sweep_now_and_then(dir);
+	home_sweep(folder, KEPT_MS / 1000, &next_sweep_ms);
 	return 0;
 }
 

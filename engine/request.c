@@ -94,6 +94,17 @@ request_call(struct request *req, const char *method, json_object *params, op_do
 	return 0;
 }
 
+/* A hang-up may be waiting on the socket, behind the provider's answer. */
+bool
+request_awaits(struct op_queue *requests)
+{
+	struct op *first = TAILQ_FIRST(requests);
+
+	if (first != NULL && http_client_gone(((struct request *)first->arg)->http))
+		op_cancel(first);
+	return !TAILQ_EMPTY(requests);
+}
+
 int
 request_hold_flow(struct request *req, size_t backlog, struct abx_error *err)
 {

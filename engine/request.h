@@ -42,6 +42,7 @@ struct request {
 	void *state; /* the handler's */
 
 	void (*state_free)(void *state);
+	op_done_fn *after_upload;
 	json_object *connection;
 	struct buf unparsed_body;
 	unsigned connects_seen;
@@ -64,6 +65,9 @@ int request_require(struct request *req, uint64_t needs, struct abx_error *err);
 
 /* Call the provider, with the request as done's argument.  params is consumed.  Returns 0, for a handler to return. */
 int request_call(struct request *req, const char *method, json_object *params, op_done_fn *done);
+
+/* Whether any of the requests that wait in this queue still has its client. */
+bool request_awaits(struct op_queue *requests);
 
 /* The client is backlog bytes behind: pause the flow.  One that cannot be paused fails here, far later. */
 int request_hold_flow(struct request *req, size_t backlog, struct abx_error *err);

@@ -8,7 +8,7 @@
 #define JSON_BODY_MAX (16 * MIB)
 
 static const struct route *const tables[] = { engine_routes, provider_routes, sandbox_routes, command_routes,
-	process_routes, file_routes, code_routes };
+	process_routes, file_routes, code_routes, snapshot_routes };
 
 static const char *bearer_token;
 

@@ -5,7 +5,7 @@
 
 /* Each ends with { 0 }, and stands in routes_NAME.c. */
 extern const struct route engine_routes[], sandbox_routes[], command_routes[], process_routes[], file_routes[];
-extern const struct route code_routes[];
+extern const struct route code_routes[], snapshot_routes[];
 extern const struct route provider_routes[];
 
 /* Serve the API on loopback to holders of token, which must last.  Returns the port. */

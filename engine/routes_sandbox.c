@@ -1,21 +1,27 @@
 /* The life of a sandbox. */
 #include "engine/create.h"
 #include "engine/record.h"
+#include "engine/roster.h"
 #include "engine/router.h"
 
 #define LIST_LIMIT_DEFAULT 100
 #define LIST_PAGES_MAX 10000
+#define FILTERED_PAGE_SIZE 1000
+#define LABEL_PREFIX "metadata."
 
 struct listing {
 	const char *status;
 	int64_t limit, offset, seen, pages;
-	json_object *sandboxes;
+	json_object *labels, *sandboxes;
 };
 
 static void
 listing_release(void *state)
 {
-	js_release(&((struct listing *)state)->sandboxes);
+	struct listing *listing = state;
+
+	js_release(&listing->labels);
+	js_release(&listing->sandboxes);
 }
 
 static op_done_fn on_page;
@@ -24,14 +30,30 @@ static int
 ask_for_page(struct request *req, const char *cursor)
 {
 	struct listing *listing = req->state;
+	bool filtered = js_count(listing->labels) > 0;
+	int64_t wanted = listing->limit + listing->offset;
 
 	return request_call(req, "sandbox.list",
-	    js_object(JS_INT("limit", listing->limit + listing->offset), JS_OPTIONAL(JS_STR("status", listing->status)),
+	    js_object(JS_INT("limit", filtered && wanted < FILTERED_PAGE_SIZE ? FILTERED_PAGE_SIZE : wanted),
+		JS_OPTIONAL(JS_STR("status", listing->status)),
+		JS_OPTIONAL(JS_REF("metadata", filtered ? listing->labels : NULL)),
 		JS_OPTIONAL(JS_STR("cursor", cursor))),
 	    on_page);
 }
 
-/* Providers may ignore status and limit, so both are applied here too. */
+static bool
+matches(const struct listing *listing, json_object *info)
+{
+	js_foreach_member (label, listing->labels) {
+		const char *value = js_as_string(js_get(js_get(info, "metadata"), label.key));
+
+		if (value == NULL || !streq(value, js_as_string(label.value)))
+			return false;
+	}
+	return listing->status == NULL || streq(js_as_string(js_get(info, "status")), listing->status);
+}
+
+/* Providers may ignore the filters and the limit, so all are applied here too. */
 static void
 on_page(json_object *result, const struct abx_error *err, void *arg)
 {
@@ -51,7 +73,7 @@ on_page(json_object *result, const struct abx_error *err, void *arg)
 		return;
 	}
 	js_foreach (info, page) {
-		if (listing->status != NULL && !streq(js_as_string(js_get(info, "status")), listing->status))
+		if (!matches(listing, info))
 			continue;
 		if (listing->seen++ >= listing->offset && listing->seen <= listing->offset + listing->limit)
 			js_append(listing->sandboxes, js_ref(info));
@@ -69,6 +91,13 @@ handle_list(struct request *req, struct abx_error *err)
 
 	listing->limit = LIST_LIMIT_DEFAULT;
 	listing->sandboxes = js_array();
+	listing->labels = js_object();
+	/* Ignoring this would list everything, perhaps to be killed. */
+	if (js_has(req->query, "metadata"))
+		return error_set(err, ABX_BAD_VALUE, "filter by \"" LABEL_PREFIX "KEY=VALUE\", not by \"metadata\"");
+	js_foreach_member (member, req->query)
+		if (has_prefix(member.key, LABEL_PREFIX))
+			js_set(listing->labels, JS_STR(member.key + strlen(LABEL_PREFIX), js_as_text(member.value)));
 	if (js_read_text(req->query, err, JS_FIELD("status", &listing->status, .choices = SANDBOX_STATUSES),
 		JS_FIELD("limit", &listing->limit, .min = 1, .max = INT32_MAX),
 		JS_FIELD("offset", &listing->offset, .max = INT32_MAX)) < 0)
@@ -146,6 +175,8 @@ on_killed(json_object *, const struct abx_error *err, void *arg)
 
 	if (err != NULL && (err->code == ABX_NO_SANDBOX || err->code == ABX_NO_RESOURCE))
 		err = NULL;
+	if (err == NULL)
+		roster_remove(req->account, req->sandbox_id);
 	if (err == NULL && req->session != NULL)
 		session_forget(req->session);
 	request_reply_ok(NULL, err, req);
@@ -157,6 +188,16 @@ handle_kill(struct request *req, struct abx_error *)
 	return request_call(req, "sandbox.kill", request_params(req), on_killed);
 }
 
+static void
+on_renewed(json_object *, const struct abx_error *err, void *arg)
+{
+	struct request *req = arg;
+
+	if (err == NULL)
+		roster_renew(req->account, req->sandbox_id, (int64_t)js_as_number(js_get(req->body, "timeout")));
+	request_reply_ok(NULL, err, req);
+}
+
 static int
 handle_timeout(struct request *req, struct abx_error *err)
 {
@@ -165,8 +206,7 @@ handle_timeout(struct request *req, struct abx_error *err)
 	if (js_read(req->body, err,
 		JS_FIELD("timeout", &timeout, .required = true, .min = 1, .max = EPP_LIFETIME_MAX_S)) < 0)
 		return -1;
-	return request_call(
-	    req, "sandbox.set_timeout", request_params(req, JS_INT("timeout", timeout)), request_reply_ok);
+	return request_call(req, "sandbox.set_timeout", request_params(req, JS_INT("timeout", timeout)), on_renewed);
 }
 
 static int

@@ -611,3 +611,10 @@ rpc_process_id(json_object *object)
 
 	return text[strspn(text, " \t\r\n")] != '\0' ? text : NULL;
 }
+
+bool
+rpc_outcome_unknown(const struct abx_error *err)
+{
+	return err->code == ABX_PROTOCOL || err->code == ABX_PROVIDER_DIED || err->code == ABX_PROVIDER_TIMEOUT ||
+	    err->code == ABX_NETWORK || err->code == ABX_CONNECTION;
+}

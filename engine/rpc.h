@@ -47,6 +47,9 @@ void rpc_notify(struct op *op, const char *method, json_object *params);
 /* At the call's deadline, run late with the error and go on waiting for a while: the answer must not be lost. */
 void rpc_on_late(struct op *op, void (*late)(const struct abx_error *err, void *arg));
 
+/* After such an error, the provider has not said whether the call took effect. */
+bool rpc_outcome_unknown(const struct abx_error *err);
+
 /* Someone who wants the notifications that carry a process_id. */
 struct rpc_listener {
 	const char *process_id; /* NULL while unknown: it then hears all that no other listener claims */

@@ -32,16 +32,28 @@ continue_body(void *arg)
 	http_read_more(((struct request *)arg)->http);
 }
 
+static void
+finish_body(json_object *result, const struct abx_error *err, void *arg)
+{
+	((struct request *)arg)->after_upload(result, err, arg);
+}
+
+int
+transfer_send_body_then(struct request *req, const char *method, json_object *params, int64_t patience_ms,
+    op_done_fn *done, struct abx_error *err)
+{
+	static const struct flow_sink sink = { .opened = start_body, .writable = continue_body, .done = finish_body };
+
+	req->flow.sink = &sink;
+	req->after_upload = done;
+	return flow_start_piped(&req->flow, req->child, method, params, FLOW_PIPE(EPP_IN), patience_ms, err);
+}
+
 int
 transfer_send_body(
     struct request *req, const char *method, json_object *params, int64_t patience_ms, struct abx_error *err)
 {
-	static const struct flow_sink sink = {
-		.opened = start_body, .writable = continue_body, .done = request_reply_ok
-	};
-
-	req->flow.sink = &sink;
-	return flow_start_piped(&req->flow, req->child, method, params, FLOW_PIPE(EPP_IN), patience_ms, err);
+	return transfer_send_body_then(req, method, params, patience_ms, request_reply_ok, err);
 }
 
 struct unsent {

@@ -9,6 +9,10 @@ int transfer_send_body(
 int transfer_send_bytes(
     struct request *req, const char *method, json_object *params, struct buf *bytes, struct abx_error *err);
 
+/* The body again, but done is left to reply. */
+int transfer_send_body_then(struct request *req, const char *method, json_object *params, int64_t patience_ms,
+    op_done_fn *done, struct abx_error *err);
+
 /* Through a pipe, into a reply of this content type. */
 int transfer_receive(
     struct request *req, const char *method, json_object *params, const char *type, struct abx_error *err);

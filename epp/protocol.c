@@ -135,6 +135,18 @@ epp_operation_known(const char *name)
 	return false;
 }
 
+int
+epp_name_check(const char *name, struct abx_error *err)
+{
+	size_t len = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
+
+	if (name[len] == '\0' && len <= EPP_NAME_MAX && strchr("._-", name[0]) == NULL)
+		return 0;
+	return error_set(err, ABX_BAD_VALUE,
+	    "\"name\" must be 1 to %d letters, digits, dots, dashes and underscores, starting with a letter or digit",
+	    EPP_NAME_MAX);
+}
+
 json_object *
 epp_error_to_json(const struct abx_error *err)
 {

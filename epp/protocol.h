@@ -6,6 +6,7 @@
 #define EPP_PROTOCOL "epp/1"
 #define EPP_CONTRACT_VERSION 1
 #define EPP_LINE_MAX (8 * MIB) /* of a plugin's output, LF excluded */
+#define EPP_NAME_MAX 64        /* of a checkpoint or template */
 #define EPP_LIFETIME_MAX_S 86400
 #define EPP_LIFETIME_DEFAULT_S 300
 #define EPP_COMMAND_TIMEOUT_DEFAULT_S 60
@@ -66,6 +67,9 @@ json_object *epp_capability_names(uint64_t capabilities);
 uint64_t epp_capabilities_from_methods(bool (*has_method)(const char *name));
 json_object *epp_operations_from_methods(bool (*has_method)(const char *name));
 bool epp_operation_known(const char *name);
+
+/* Such a name is safe as a file's, and in a URL. */
+int epp_name_check(const char *name, struct abx_error *err);
 
 /* The byte streams of one call, as the plugin sees them. */
 enum epp_channel { EPP_OUT, EPP_ERR, EPP_IN, EPP_CHANNEL_COUNT };

@@ -15,6 +15,16 @@ typedef ssize_t tar_source_fn(const void **ret_bytes, void *arg, struct abx_erro
  */
 int tar_pack(int dir, tar_sink_fn *sink, void *arg, struct abx_error *err);
 
+typedef bool tar_filter_fn(const char *path, bool is_folder, void *arg);
+
+struct tar_choices {
+	tar_filter_fn *filter; /* if set, what it refuses is left out */
+	void *filter_arg;
+	bool keeps_owners; /* with the folder's own user and group as root */
+};
+
+int tar_pack_with(const struct tar_choices *choices, int dir, tar_sink_fn *sink, void *arg, struct abx_error *err);
+
 /*
  * The stream is untrusted: nothing is written outside dir or through a symlink, and set-id bits are
  * dropped.  Each file appears whole or not at all.  The source is read to its end.

@@ -13,6 +13,8 @@ struct packer {
 	struct archive *archive;
 	struct archive_entry *entry;
 	struct buf path;
+	struct tar_choices choices;
+	struct stat top;
 	tar_sink_fn *sink;
 	void *arg;
 	struct abx_error *err;
@@ -63,6 +65,10 @@ put_header(struct packer *packer, const struct stat *st, const char *target)
 	archive_entry_set_mode(entry, st->st_mode);
 	archive_entry_set_mtime(entry, st->st_mtime, 0);
 	archive_entry_set_size(entry, S_ISREG(st->st_mode) ? st->st_size : 0);
+	if (packer->choices.keeps_owners) {
+		archive_entry_set_uid(entry, st->st_uid == packer->top.st_uid ? 0 : st->st_uid);
+		archive_entry_set_gid(entry, st->st_gid == packer->top.st_gid ? 0 : st->st_gid);
+	}
 	if (target != NULL)
 		archive_entry_copy_symlink(entry, target);
 	return archive_write_header(packer->archive, entry) < ARCHIVE_WARN ? archive_failed(packer) : 0;
@@ -109,6 +115,9 @@ put_entry(struct packer *packer, int dir, const char *name)
 	}
 	if (fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
 		return errno == ENOENT ? 0 : skip(packer);
+	if (packer->choices.filter != NULL &&
+	    !packer->choices.filter(buf_text(&packer->path), S_ISDIR(st.st_mode), packer->choices.filter_arg))
+		return 0;
 	if (S_ISLNK(st.st_mode))
 		return put_symlink(packer, dir, name, &st);
 	if (!S_ISREG(st.st_mode) && !S_ISDIR(st.st_mode))
@@ -160,12 +169,14 @@ put_failure(struct packer *packer)
 }
 
 int
-tar_pack(int dir, tar_sink_fn *sink, void *arg, struct abx_error *err)
+tar_pack_with(const struct tar_choices *choices, int dir, tar_sink_fn *sink, void *arg, struct abx_error *err)
 {
 	auto_free struct packer *packer = xalloc(sizeof(*packer));
 	struct archive *archive = xcheck(archive_write_new());
 	int status;
 
+	fstat(dir, &packer->top);
+	packer->choices = *choices;
 	packer->archive = archive;
 	packer->entry = xcheck(archive_entry_new());
 	packer->sink = sink;
@@ -192,4 +203,10 @@ tar_pack(int dir, tar_sink_fn *sink, void *arg, struct abx_error *err)
 	archive_entry_free(packer->entry);
 	buf_release(&packer->path);
 	return status;
+}
+
+int
+tar_pack(int dir, tar_sink_fn *sink, void *arg, struct abx_error *err)
+{
+	return tar_pack_with(&(struct tar_choices){ 0 }, dir, sink, arg, err);
 }

@@ -231,3 +231,15 @@ text_to_bool(const char *text, bool *ret_value)
 	}
 	return false;
 }
+
+char *
+text_as_saved(char *text)
+{
+	char *end = text;
+
+	for (const char *from = has_prefix(text, "\xef\xbb\xbf") ? text + 3 : text; *from != '\0'; from++)
+		if (from[0] != '\r' || from[1] != '\n')
+			*end++ = *from;
+	*end = '\0';
+	return text;
+}

@@ -20,6 +20,9 @@ void text_escape(struct buf *out, const char *bytes, size_t len);
 /* A copy without terminal escapes or control characters; each line break and tab becomes a space. */
 char *text_printable(const char *bytes, size_t len);
 
+/* Drop, in place, what a Windows editor adds: a byte order mark, and a CR before each LF.  Returns text. */
+char *text_as_saved(char *text);
+
 /* Parse all of text as a decimal integer. */
 bool text_to_int(const char *text, int64_t *ret_value);
 

@@ -1,0 +1,44 @@
+/*
+ * The users' names for providers' snapshots.  names/PROVIDER.json in the home is {"version": 1, "entries": {TAG:
+ * entry}}, oldest first, and an entry has:
+ *
+ *     tag, created_at
+ *     form           "checkpoint" or "template": which of the provider's methods deal with it
+ *     ref            the provider's; absent until it has answered
+ *     kind, name     "checkpoint" or "template" to the user.  An entry with no name is there to be pruned
+ *
+ * A name has an entry for each account in which it was given.  Refs are unique, so the provider tells which is whose.
+ */
+#pragma once
+
+#include "epp/js.h"
+
+#define FORM_CHECKPOINT "checkpoint"
+#define FORM_TEMPLATE "template"
+
+/* An entry's string, or "". */
+const char *entry_text(json_object *entry, const char *key);
+
+/* The provider's entries by tag, lent. */
+json_object *names_entries(const char *provider, struct abx_error *err);
+
+/* An array of those with this name, oldest first. */
+json_object *names_find(const char *provider, const char *kind, const char *name, struct abx_error *err);
+
+/*
+ * Record a new entry before the provider hears of its tag.  It is busy, and so safe from pruning, until it is
+ * released.  Only one can be busy for a name, which may be NULL and which it does not have yet.
+ */
+json_object *names_reserve(
+    const char *provider, const char *form, const char *kind, const char *name, struct abx_error *err);
+void names_release(json_object **entry);
+bool names_busy(json_object *entry);
+
+/* Store the changes to a provider's entries. */
+int names_save(const char *provider, struct abx_error *err);
+
+/* For a snapshot that is gone.  If that cannot be stored, the next prune finds it out again. */
+void names_erase(const char *provider, json_object *entry);
+
+/* The 404 for a name. */
+int names_not_found(const char *provider, const char *kind, const char *name, struct abx_error *err);

@@ -1,0 +1,117 @@
+#include "engine/roster.h"
+
+#include <fcntl.h>
+
+#include "engine/digest.h"
+#include "engine/home.h"
+#include "engine/log.h"
+#include "epp/tree.h"
+
+#define ROSTER_VERSION 1
+#define KEPT_S (INT64_C(30) * 86400)
+#define START_SLACK_MS 2000 /* a backend may round the time in one answer and not in another */
+
+static char *
+entry_path(const struct account *account, const char *sandbox_id)
+{
+	return home_path("roster/%s/%s", account->launch.plugin->manifest->id, digest_text(sandbox_id).hex);
+}
+
+/* Of what the provider is given, which is the same however a client spells the connection. */
+static struct digest
+account_digest(const struct account *account)
+{
+	const struct settings *settings = &account->launch.settings;
+	auto_json json_object *given = js_object(JS_REF("config", settings->config), JS_REF("core", settings->core));
+	auto_json json_object *sorted = js_sorted(given);
+
+	return digest_text(js_print(sorted, NULL));
+}
+
+static json_object *
+read_entry(const char *path)
+{
+	struct abx_error not_ours;
+	size_t len;
+	auto_free char *text = read_file_at(AT_FDCWD, path, KIB, &len);
+	auto_json json_object *entry = text != NULL ? js_parse(text, len, &not_ours) : NULL;
+
+	return js_as_number(js_get(entry, "version")) == ROSTER_VERSION ? take(&entry) : NULL;
+}
+
+/* In place, which is the cheapest: a torn file only hides the sandbox from pruning. */
+static void
+write_entry(const char *path, json_object *entry, int64_t timeout_s)
+{
+	js_set(entry, JS_STR("end_at", iso_time_format(wall_ms() + timeout_s * 1000).text));
+
+	const char *text = js_print(entry, NULL);
+	if (write_file_at(AT_FDCWD, path, O_CREAT | O_TRUNC, 0600, text) < 0 &&
+	    (tree_make_parent(AT_FDCWD, path, 0700) < 0 || write_file_at(AT_FDCWD, path, O_CREAT, 0600, text) < 0))
+		log_line("cannot write %s: %s", path, strerror(errno));
+}
+
+void
+roster_add(const struct account *account, json_object *info, int64_t timeout_s)
+{
+	static int64_t next_sweep_ms;
+	auto_free char *path = entry_path(account, js_as_text(js_get(info, "sandbox_id")));
+	auto_json json_object *entry = js_object(JS_INT("version", ROSTER_VERSION),
+	    JS_STR("account", account_digest(account).hex), JS_REF("started_at", js_get(info, "started_at")));
+
+	write_entry(path, entry, timeout_s);
+	*strrchr(path, '/') = '\0';
+	home_sweep(path, KEPT_S, &next_sweep_ms);
+}
+
+void
+roster_renew(const struct account *account, const char *sandbox_id, int64_t timeout_s)
+{
+	auto_free char *path = entry_path(account, sandbox_id);
+	auto_json json_object *entry = read_entry(path);
+
+	if (entry != NULL)
+		write_entry(path, entry, timeout_s);
+}
+
+void
+roster_remove(const struct account *account, const char *sandbox_id)
+{
+	auto_free char *path = entry_path(account, sandbox_id);
+
+	unlink(path);
+}
+
+static bool
+time_of(json_object *object, const char *key, int64_t *ret_ms)
+{
+	const char *text = js_as_string(js_get(object, key));
+
+	return text != NULL && iso_time_parse(text, ret_ms);
+}
+
+/* An id alone proves nothing: a backend may hand it out again, and so may another account's. */
+static bool
+is_same(const struct account *account, json_object *entry, json_object *info)
+{
+	int64_t noted_ms, listed_ms;
+
+	if (time_of(entry, "started_at", &noted_ms) && time_of(info, "started_at", &listed_ms))
+		return llabs(noted_ms - listed_ms) <= START_SLACK_MS;
+	return streq(js_as_text(js_get(entry, "account")), account_digest(account).hex);
+}
+
+char *
+roster_judge(const struct account *account, json_object *info)
+{
+	auto_free char *path = entry_path(account, js_as_text(js_get(info, "sandbox_id")));
+	auto_json json_object *entry = read_entry(path);
+	int64_t end_ms;
+
+	/* Some backends keep a paused sandbox for good, and their users count on it. */
+	if (entry == NULL || !is_same(account, entry, info) || streq(js_as_text(js_get(info, "status")), "paused"))
+		return NULL;
+	if ((time_of(info, "end_at", &end_ms) || time_of(entry, "end_at", &end_ms)) && end_ms < wall_ms())
+		return xformat("its timeout passed at %s", iso_time_format(end_ms).text);
+	return NULL;
+}

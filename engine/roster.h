@@ -1,0 +1,18 @@
+/*
+ * The sandboxes that were made from this home and not yet killed from it: the only ones that may be pruned.  Each is a
+ * file in roster/PROVIDER/, named by the digest of its id, and kept for 30 days after its last change:
+ * {"version": 1, "account": DIGEST, "started_at": TIME or null, "end_at": TIME}.
+ *
+ * A sandbox that is missing here is merely never pruned, so failures are only logged.
+ */
+#pragma once
+
+#include "engine/account.h"
+
+/* info is the API's. */
+void roster_add(const struct account *account, json_object *info, int64_t timeout_s);
+void roster_renew(const struct account *account, const char *sandbox_id, int64_t timeout_s);
+void roster_remove(const struct account *account, const char *sandbox_id);
+
+/* Why this listed sandbox is left over, newly allocated; NULL if it is someone else's or still wanted. */
+char *roster_judge(const struct account *account, json_object *info);
