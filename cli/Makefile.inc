@@ -9,6 +9,8 @@ libexec_abx_abx_cli_SOURCES = \
 	cli/cmd_attach.c cli/websocket.c cli/websocket.h \
 	cli/cmd_code.c \
 	cli/cmd_management.c \
+	cli/cmd_checkpoint.c cli/cmd_prune.c cli/cmd_template.c \
+	cli/cmd_prepare.c cli/dockerignore.c cli/dockerignore.h cli/recipe.c cli/recipe.h \
 	cli/command.c cli/command.h cli/help.c \
 	cli/cmd_config.c cli/dotenv.c cli/dotenv.h cli/layers.c cli/layers.h \
 	cli/settings.c cli/settings.h cli/toml_edit.c cli/toml_edit.h \

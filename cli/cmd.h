@@ -11,22 +11,29 @@ extern const struct command cmd_upload, cmd_download, cmd_files;
 extern const struct command cmd_provider, cmd_engine, cmd_management, cmd_management_run, cmd_new;
 extern const struct command cmd_config, cmd_provider_config, cmd_doctor, cmd_provider_doctor;
 extern const struct command cmd_install, cmd_update, cmd_uninstall, cmd_plugin, cmd_add, cmd_remove;
+extern const struct command cmd_checkpoint, cmd_fork, cmd_template, cmd_prepare, cmd_prune;
+
+/* Delete the "checkpoint" or "template" that the operand names. */
+int cmd_delete_named(const struct invocation *inv, const char *kind, struct abx_error *err);
 
 #define ID_OPERAND OPERANDS("ID", 1)
 #define YES_FLAG FLAG("yes", 'y', .help = "Do not ask first")
 #define ENV_FLAG FLAG("env", 'e', FLAG_PAIRS, "KEY=VALUE", "Set an environment variable")
+#define ALL_PROVIDERS_FLAG FLAG("all-providers", .help = "Ask every provider")
+#define UPLOAD_FLAG \
+	FLAG("upload", 'u', FLAG_LIST, "PATH[:TO]", "Copy a file, or a folder's contents, to the working directory")
+#define NETWORK_FLAGS \
+	FLAG("network", 0, FLAG_TEXT, "REACH", "none (default), internet (public addresses) or unrestricted"), \
+	    FLAG("allow", 0, FLAG_LIST, "RANGE[:PORT]", "Also let it reach this address or range")
 
 /* What sandbox_create and upload_plan read. */
 #define CREATE_FLAGS \
-	FLAG("template", 'T', FLAG_TEXT, "NAME", "The template (default: base)"), ENV_FLAG, \
-	    FLAG("upload", 'u', FLAG_LIST, "PATH[:TO]", \
-		"Copy a file, or a folder's contents, to the working directory"), \
+	FLAG("template", 'T', FLAG_TEXT, "NAME", "The template (default: base)"), \
+	    FLAG("checkpoint", 0, FLAG_TEXT, "NAME", "Start from this checkpoint instead"), ENV_FLAG, UPLOAD_FLAG, \
 	    FLAG("metadata", 'm', FLAG_PAIRS, "KEY=VALUE", "Label the sandbox"), \
 	    FLAG("cpu", 0, FLAG_INT, "N", "Processor cores", .min = 1), \
 	    FLAG("memory", 0, FLAG_INT, "MB", "Memory", .min = 1), FLAG("disk", 0, FLAG_INT, "MB", "Disk", .min = 1), \
-	    FLAG("gpu", 0, FLAG_TEXT, "KIND", "A GPU, as the provider names it"), \
-	    FLAG("network", 0, FLAG_TEXT, "REACH", "none (default), internet (public addresses) or unrestricted"), \
-	    FLAG("allow", 0, FLAG_LIST, "RANGE[:PORT]", "Also let it reach this address or range"), \
+	    FLAG("gpu", 0, FLAG_TEXT, "KIND", "A GPU, as the provider names it"), NETWORK_FLAGS, \
 	    FLAG("request-timeout", 0, FLAG_INT, "S", "How long creation may take", .min = 1)
 
 /* What job_prepare reads, with --timeout. */

@@ -10,6 +10,7 @@
 #include "cli/launch.h"
 #include "cli/layers.h"
 #include "cli/output.h"
+#include "cli/recipe.h"
 #include "cli/settings.h"
 #include "engine/connection.h"
 #include "engine/home.h"
@@ -205,6 +206,42 @@ check_unread_keys(struct report *report, const struct plugin *plugin)
 }
 
 static void
+check_freshness(struct report *report, const char *provider, json_object *template, json_object *templates)
+{
+	const char *name = js_as_text(js_get(template, "name"));
+	struct abx_error err;
+	auto_json json_object *recipe = recipe_of(template, &err);
+	struct digest now;
+
+	if (recipe == NULL)
+		return;
+
+	bool readable = recipe_fingerprint(recipe, name, templates, &now, &err) == 0;
+	bool fresh = readable && streq(now.hex, js_as_text(js_get(template, "fingerprint")));
+	auto_free char *detail = !readable
+	    ? xformat("%s may be stale: %s", name, err.msg)
+	    : xformat("%s is %s", name, fresh ? "up to date" : "stale: its inputs have changed");
+	auto_free char *fix = xformat("Run `abx provider prepare %s --name %s`%s.", provider, name,
+	    readable ? "" : " with the inputs where they are now");
+	add_row(report, "template", fresh ? "ok" : "warn", detail, fresh ? NULL : fix);
+}
+
+/* The first listing asks nothing of a backend for which nothing was prepared. */
+static void
+check_prepared(struct report *report, const struct connection *connection)
+{
+	auto_json json_object *prepared = NULL;
+	auto_json json_object *all = NULL;
+	struct abx_error err;
+
+	if (http_call(connection, &prepared, &err, "GET", "/templates", .query = "prepared=true") < 0 ||
+	    (js_count(js_get(prepared, "templates")) > 0 && http_call(connection, &all, &err, "GET", "/templates") < 0))
+		add_outcome(report, "template", -1, NULL, &err);
+	js_foreach (template, js_get(all, "templates"))
+		check_freshness(report, connection->provider, template, js_get(all, "templates"));
+}
+
+static void
 check_running(struct report *report, const struct connection *connection)
 {
 	auto_free char *initialize = xformat("/providers/%s/initialize", connection->provider);
@@ -214,8 +251,11 @@ check_running(struct report *report, const struct connection *connection)
 	struct abx_error err;
 	int status = http_call(connection, NULL, &err, "POST", initialize, .body = body);
 
-	if (!add_outcome(report, "handshake", status, "it starts and answers", &err) ||
-	    !connection_has(connection, EPP_DOCTOR))
+	if (!add_outcome(report, "handshake", status, "it starts and answers", &err))
+		return;
+	if (connection_has(connection, EPP_CHECKPOINTS) || connection_has(connection, EPP_TEMPLATE_BUILD))
+		check_prepared(report, connection);
+	if (!connection_has(connection, EPP_DOCTOR))
 		return;
 	if (http_call(connection, &answer, &err, "POST", doctor, .body = body) < 0)
 		add_outcome(report, "own checks", -1, NULL, &err);

@@ -200,7 +200,7 @@ const struct command cmd_provider = {
 	.summary = "Manage providers and the engine",
 	.subcommands = SUBCOMMANDS(&provider_list, &provider_info, &provider_show, &cmd_install, &cmd_update,
 	    &cmd_uninstall, &provider_default, &cmd_management, &cmd_management_run, &cmd_provider_config,
-	    &cmd_provider_doctor, &cmd_new, &cmd_test, &cmd_engine),
+	    &cmd_provider_doctor, &cmd_prepare, &cmd_new, &cmd_test, &cmd_engine),
 };
 
 const struct command cmd_plugin = {

@@ -7,29 +7,6 @@
 #include "cli/transfer.h"
 
 #define KEEP_S 3600
-#define RENEWALS_PER_LEASE 3
-#define RENEW_RETRY_MS 1000
-
-/* A short lifetime, renewed while abx lives, so that not even SIGKILL leaves a sandbox for long. */
-struct lease {
-	struct worker worker;
-	const struct connection *connection;
-	int64_t seconds;
-};
-
-static void
-renew_lease(void *arg)
-{
-	const struct lease *lease = arg;
-	int period_ms = (int)(lease->seconds * 1000 / RENEWALS_PER_LEASE);
-	struct abx_error err;
-
-	/* A sandbox that does expire is reported by the call that misses it. */
-	for (int pause_ms = period_ms; !interrupt_wait(pause_ms);)
-		pause_ms = sandbox_renew(lease->connection, lease->seconds, 0, &err) == 0
-		    ? period_ms
-		    : (int)min_size(period_ms, RENEW_RETRY_MS);
-}
 
 static int64_t
 lease_seconds(const struct invocation *inv, bool renewable)
@@ -102,7 +79,7 @@ handle_run(struct invocation *inv, struct abx_error *err)
 	if (keep)
 		output_notice("keeping %s", connection.reference);
 
-	int status = renewable ? worker_start(&lease.worker, renew_lease, &lease, err) : 0;
+	int status = renewable ? lease_start(&lease, err) : 0;
 	if (status == 0)
 		status = use_sandbox(inv, &job, &uploads, &keep, err);
 	worker_stop(&lease.worker);

@@ -8,6 +8,7 @@
 
 #define LIST_LIMIT_DEFAULT 20
 #define PAGE_SIZE 1000
+#define LABEL_FILTER_FLAG FLAG("metadata", 'm', FLAG_PAIRS, "KEY=VALUE", "Only those with this label")
 
 /* Text shows provider:id; JSON keeps the bare id, and add_provider follows. */
 static json_object *
@@ -57,16 +58,37 @@ handle_create(struct invocation *inv, struct abx_error *err)
 	return 0;
 }
 
+/* The query for --status and --metadata, each with a & in front. */
+static char *
+filter_query(const struct invocation *inv)
+{
+	auto_json json_object *filters = js_object(JS_OPTIONAL(JS_REF("status", flag_value(inv, "status"))));
+	struct buf query = { 0 };
+
+	js_foreach_member (label, flag_value(inv, "metadata")) {
+		auto_free char *key = xformat("metadata.%s", label.key);
+
+		js_set(filters, JS_REF(key, label.value));
+	}
+	js_foreach_member (filter, filters) {
+		auto_free char *key = http_escape(filter.key);
+		auto_free char *value = http_escape(js_as_text(filter.value));
+
+		buf_printf(&query, "&%s=%s", key, value);
+	}
+	return buf_take(&query);
+}
+
 /* Append the records of at most limit sandboxes. */
 static int
-fetch_sandboxes(
-    const struct connection *connection, const char *status, size_t limit, json_object *found, struct abx_error *err)
+fetch_sandboxes(const struct connection *connection, const struct invocation *inv, size_t limit, json_object *found,
+    struct abx_error *err)
 {
-	auto_free char *escaped = status != NULL ? http_escape(status) : NULL;
+	auto_free char *filters = filter_query(inv);
 
 	for (size_t offset = 0; offset < limit && js_count(found) == offset; offset += PAGE_SIZE) {
-		auto_free char *query = xformat("limit=%zu&offset=%zu%s%s", min_size(limit - offset, PAGE_SIZE), offset,
-		    status != NULL ? "&status=" : "", status != NULL ? escaped : "");
+		auto_free char *query =
+		    xformat("limit=%zu&offset=%zu%s", min_size(limit - offset, PAGE_SIZE), offset, filters);
 		auto_json json_object *page = NULL;
 
 		if (http_call(connection, &page, err, "GET", "/sandboxes", .query = query) < 0)
@@ -77,13 +99,19 @@ fetch_sandboxes(
 	return 0;
 }
 
+struct listing {
+	const struct invocation *inv;
+	json_object *rows;
+};
+
 static int
-add_rows(json_object *rows, const struct invocation *inv, const struct connection *connection, struct abx_error *err)
+add_rows(const struct connection *connection, void *arg, struct abx_error *err)
 {
-	size_t limit = flag_int(inv, "limit", LIST_LIMIT_DEFAULT);
+	const struct listing *listing = arg;
+	size_t limit = flag_int(listing->inv, "limit", LIST_LIMIT_DEFAULT);
 	auto_json json_object *found = js_array();
 
-	if (fetch_sandboxes(connection, flag_text(inv, "status", NULL), limit + 1, found, err) < 0)
+	if (fetch_sandboxes(connection, listing->inv, limit + 1, found, err) < 0)
 		return -1;
 	if (js_count(found) > limit)
 		output_notice("%s has more than the %zu sandboxes shown; raise --limit", connection->provider, limit);
@@ -94,48 +122,18 @@ add_rows(json_object *rows, const struct invocation *inv, const struct connectio
 			JS_REF("Template", js_get(info, "template")), JS_REF("Status", js_get(info, "status")),
 			JS_REF("Region", js_get(info, "region")));
 
-		js_append(rows, add_provider(row, connection->provider));
+		js_append(listing->rows, add_provider(row, connection->provider));
 	}
 	return 0;
-}
-
-/* Returns the exit status.  A provider that is not set up has no sandboxes to hide; any other failure might. */
-static int
-add_rows_of_all(json_object *rows, const struct invocation *inv)
-{
-	auto_json json_object *providers = catalog_describe();
-	int status = 0;
-
-	js_foreach (provider, providers) {
-		const char *id = js_as_string(js_get(provider, "id"));
-		auto_connection struct connection connection = { 0 };
-		struct abx_error err;
-
-		if ((connection_open_provider(&connection, id, NULL, &err) == 0 &&
-			add_rows(rows, inv, &connection, &err) == 0) ||
-		    interrupt_wait(0))
-			continue;
-		output_notice("%s is left out: %s", id, err.msg);
-		if (err.code != ABX_CONFIG && err.code != ABX_BAD_CREDENTIALS)
-			status = 1;
-	}
-	return status;
 }
 
 static int
 handle_list(struct invocation *inv, struct abx_error *err)
 {
-	auto_connection struct connection connection = { 0 };
 	auto_json json_object *rows = js_array();
-	int status = 0;
+	int status = connection_each(inv, add_rows, &(struct listing){ inv, rows }, err);
 
-	if (flag_given(inv, "all-providers") && (flag_given(inv, "provider") || flag_given(inv, "opt"))) {
-		error_set(err, ABX_BAD_VALUE, "--all-providers goes with neither --provider nor --opt");
-		return invocation_misuse(inv, err);
-	}
-	if (flag_given(inv, "all-providers"))
-		status = add_rows_of_all(rows, inv);
-	else if (connection_open(&connection, inv, NULL, err) < 0 || add_rows(rows, inv, &connection, err) < 0)
+	if (status < 0)
 		return -1;
 	if (js_count(rows) > 0 || status != 0)
 		output_table(rows);
@@ -171,10 +169,11 @@ kill_all(const struct invocation *inv, struct connection *connection, struct abx
 	auto_json json_object *found = js_array();
 	size_t failures = 0;
 
-	if (fetch_sandboxes(connection, NULL, SIZE_MAX, found, err) < 0)
+	if (fetch_sandboxes(connection, inv, SIZE_MAX, found, err) < 0)
 		return -1;
 
-	auto_free char *question = xformat("Kill all %zu sandboxes of %s?", js_count(found), connection->provider);
+	auto_free char *question = xformat("Kill all %zu %ssandboxes of %s?", js_count(found),
+	    flag_given(inv, "metadata") ? "matching " : "", connection->provider);
 	if (js_count(found) > 0 && !flag_given(inv, "yes") && output_confirm(question, err) < 0)
 		return -1;
 	js_foreach (info, found) {
@@ -210,11 +209,11 @@ handle_kill(struct invocation *inv, struct abx_error *err)
 {
 	auto_connection struct connection connection = { 0 };
 
-	if (flag_given(inv, "all") == (operand(inv, 0) != NULL)) {
-		error_set(err, ABX_BAD_VALUE, "give either an ID or --all");
+	if ((flag_given(inv, "all") || flag_given(inv, "metadata")) == (operand(inv, 0) != NULL)) {
+		error_set(err, ABX_BAD_VALUE, "give either an ID or --all or --metadata");
 		return invocation_misuse(inv, err);
 	}
-	if (!flag_given(inv, "all"))
+	if (operand(inv, 0) != NULL)
 		return act(inv, "DELETE", "", "Killed", err);
 	return connection_open(&connection, inv, NULL, err) < 0 ? -1 : kill_all(inv, &connection, err);
 }
@@ -247,7 +246,7 @@ const struct command cmd_list = {
 	.summary = "List sandboxes",
 	.flags = FLAGS(FLAG("status", 's', FLAG_TEXT, "STATUS", "Only those with this status, such as running"),
 	    FLAG("limit", 'l', FLAG_INT, "N", "At most this many of each provider (default: 20)", .min = 1),
-	    FLAG("all-providers", .help = "Ask every provider")),
+	    LABEL_FILTER_FLAG, ALL_PROVIDERS_FLAG),
 	.handler = handle_list,
 };
 
@@ -256,7 +255,7 @@ const struct command cmd_kill = {
 	.summary = "Delete a sandbox with its files",
 	.operands = "[ID]",
 	.max_operands = 1,
-	.flags = FLAGS(FLAG("all", .help = "Every sandbox of the provider, after asking"), YES_FLAG),
+	.flags = FLAGS(FLAG("all", .help = "Every sandbox of the provider, after asking"), LABEL_FILTER_FLAG, YES_FLAG),
 	.handler = handle_kill,
 };
 

@@ -1,6 +1,8 @@
 #include "cli/connection.h"
 
+#include "cli/interrupt.h"
 #include "cli/layers.h"
+#include "cli/output.h"
 #include "epp/base64.h"
 #include "epp/text.h"
 
@@ -144,4 +146,40 @@ bool
 connection_has(const struct connection *connection, enum epp_capability capability)
 {
 	return (connection->plugin->manifest->capabilities & capability) != 0;
+}
+
+/* A provider that is not set up has nothing to hide; any other failure might. */
+static int
+visit_all(connection_fn *visit, void *arg)
+{
+	auto_json json_object *providers = catalog_describe();
+	int status = 0;
+
+	js_foreach (provider, providers) {
+		const char *id = js_as_string(js_get(provider, "id"));
+		auto_connection struct connection connection = { 0 };
+		struct abx_error err;
+
+		if ((connection_open_provider(&connection, id, NULL, &err) == 0 &&
+			visit(&connection, arg, &err) == 0) ||
+		    interrupt_wait(0))
+			continue;
+		output_notice("%s is left out: %s", id, err.msg);
+		if (err.code != ABX_CONFIG && err.code != ABX_BAD_CREDENTIALS)
+			status = 1;
+	}
+	return status;
+}
+
+int
+connection_each(struct invocation *inv, connection_fn *visit, void *arg, struct abx_error *err)
+{
+	auto_connection struct connection connection = { 0 };
+
+	if (!flag_given(inv, "all-providers"))
+		return connection_open(&connection, inv, NULL, err) < 0 ? -1 : visit(&connection, arg, err);
+	if (!flag_given(inv, "provider") && !flag_given(inv, "opt"))
+		return visit_all(visit, arg);
+	error_set(err, ABX_BAD_VALUE, "--all-providers goes with neither --provider nor --opt");
+	return invocation_misuse(inv, err);
 }

@@ -30,3 +30,8 @@ void connection_release(struct connection *connection);
 
 /* Whether the provider's manifest declares this. */
 bool connection_has(const struct connection *connection, enum epp_capability capability);
+
+typedef int connection_fn(const struct connection *connection, void *arg, struct abx_error *err);
+
+/* Visit the chosen provider or, with --all-providers, each.  Returns the exit status, or -1. */
+int connection_each(struct invocation *inv, connection_fn *visit, void *arg, struct abx_error *err);

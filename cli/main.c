@@ -14,9 +14,9 @@ static const struct command cmd_sandbox = {
 	.name = "sandbox",
 	.summary = "Create and use sandboxes",
 	.details = "A sandbox's ID is PROVIDER:ID, or a bare id of the chosen provider.",
-	.subcommands =
-	    SUBCOMMANDS(&cmd_create, &cmd_list, &cmd_info, &cmd_kill, &cmd_pause, &cmd_resume, &cmd_exec, &cmd_attach,
-		&cmd_connect, &cmd_code, &cmd_context, &cmd_logs, &cmd_process, &cmd_upload, &cmd_download, &cmd_files),
+	.subcommands = SUBCOMMANDS(&cmd_create, &cmd_list, &cmd_info, &cmd_kill, &cmd_pause, &cmd_resume, &cmd_fork,
+	    &cmd_exec, &cmd_attach, &cmd_connect, &cmd_code, &cmd_context, &cmd_logs, &cmd_process, &cmd_upload,
+	    &cmd_download, &cmd_files),
 };
 
 static const struct command cmd_abx = {
@@ -24,9 +24,9 @@ static const struct command cmd_abx = {
 	.summary = "Run commands in sandboxes",
 	.details = "Try: abx run -- python3 -c 'print(6*7)'\n"
 		   "`abx create` and the commands below it are short for `abx sandbox create` and so on.",
-	.subcommands =
-	    SUBCOMMANDS(&cmd_run, &cmd_sandbox, &cmd_provider, &cmd_config, &cmd_doctor, &cmd_plugin, &cmd_create,
-		&cmd_list, &cmd_info, &cmd_kill, &cmd_exec, &cmd_attach, &cmd_connect, &cmd_upload, &cmd_download),
+	.subcommands = SUBCOMMANDS(&cmd_run, &cmd_sandbox, &cmd_checkpoint, &cmd_template, &cmd_prune, &cmd_provider,
+	    &cmd_config, &cmd_doctor, &cmd_plugin, &cmd_create, &cmd_list, &cmd_info, &cmd_kill, &cmd_exec, &cmd_attach,
+	    &cmd_connect, &cmd_upload, &cmd_download),
 };
 
 /* Otherwise the first socket would stand in for a closed stream.  Writing to these fails, as it should. */

@@ -166,6 +166,27 @@ output_table(json_object *rows)
 }
 
 void
+output_table_or(json_object *rows, const char *if_empty)
+{
+	if (js_count(rows) > 0 || output.json || if_empty == NULL)
+		output_table(rows);
+	else
+		output_success(NULL, "%s", if_empty);
+}
+
+json_object *
+output_size(json_object *bytes)
+{
+	char text[5];
+
+	if (output.json || bytes == NULL)
+		return js_ref(bytes);
+	humanize_number(
+	    text, sizeof(text), (int64_t)js_as_number(bytes), "", HN_AUTOSCALE, HN_B | HN_NOSPACE | HN_DECIMAL);
+	return js_string(text);
+}
+
+void
 output_notice(const char *format, ...)
 {
 	auto_free char *text = FORMATTED(format);

@@ -18,6 +18,10 @@ void output_success(json_object *extra, const char *format, ...) printf_like(2);
 /* One object, and an array of objects with the same keys.  As text, keys are titles. */
 void output_record(json_object *record);
 void output_table(json_object *rows);
+void output_table_or(json_object *rows, const char *if_empty); /* which is for text only, and may be NULL */
+
+/* A cell for a count of bytes, or for null: 1.5G as text. */
+json_object *output_size(json_object *bytes);
 
 /* A line on stderr, in every mode. */
 void output_notice(const char *format, ...) printf_like(1);

@@ -3,6 +3,9 @@
 #include "cli/http.h"
 #include "cli/output.h"
 
+#define RENEWALS_PER_LEASE 3
+#define RENEW_RETRY_MS 1000
+
 int
 sandbox_create(struct connection *connection, const struct invocation *inv, const char *template, int64_t lifetime_s,
     json_object **ret_record, struct abx_error *err)
@@ -10,6 +13,7 @@ sandbox_create(struct connection *connection, const struct invocation *inv, cons
 	static const struct {
 		const char *flag, *member;
 	} passed[] = {
+		{ "checkpoint", "checkpoint" },
 		{ "env", "envs" },
 		{ "metadata", "metadata" },
 		{ "cpu", "cpu" },
@@ -20,11 +24,18 @@ sandbox_create(struct connection *connection, const struct invocation *inv, cons
 	};
 	auto_json json_object *body =
 	    js_object(JS_OPTIONAL(JS_STR("template", template)), JS_INT("timeout", lifetime_s));
-	auto_json json_object *record = NULL;
-	const char *id;
 
 	for (size_t i = 0; i < countof(passed); i++)
 		js_set(body, JS_OPTIONAL(JS_REF(passed[i].member, flag_value(inv, passed[i].flag))));
+	return sandbox_create_as(connection, body, ret_record, err);
+}
+
+int
+sandbox_create_as(struct connection *connection, json_object *body, json_object **ret_record, struct abx_error *err)
+{
+	auto_json json_object *record = NULL;
+	const char *id;
+
 	/* If an interrupt outlasts the grace, this hangs up, and the engine deletes the sandbox. */
 	if (http_call(connection, &record, err, "POST", "/sandboxes", .body = body, .grace_ms = GRACE_START_MS) < 0 ||
 	    js_read(record, err, JS_FIELD("sandbox_id", &id, .required = true)) < 0)
@@ -51,4 +62,24 @@ sandbox_renew(const struct connection *connection, int64_t lifetime_s, int grace
 	auto_json json_object *body = js_object(JS_INT("timeout", lifetime_s));
 
 	return http_call(connection, NULL, err, "POST", "/timeout", .body = body, .grace_ms = grace_ms);
+}
+
+static void
+renew_lease(void *arg)
+{
+	const struct lease *lease = arg;
+	int period_ms = (int)(lease->seconds * 1000 / RENEWALS_PER_LEASE);
+	struct abx_error err;
+
+	/* A sandbox that does expire is reported by the call that misses it. */
+	for (int pause_ms = period_ms; !interrupt_wait(pause_ms);)
+		pause_ms = sandbox_renew(lease->connection, lease->seconds, 0, &err) == 0
+		    ? period_ms
+		    : (int)min_size(period_ms, RENEW_RETRY_MS);
+}
+
+int
+lease_start(struct lease *lease, struct abx_error *err)
+{
+	return worker_start(&lease->worker, renew_lease, lease, err);
 }

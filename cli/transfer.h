@@ -3,6 +3,7 @@
 
 #include "cli/connection.h"
 #include "cli/path.h"
+#include "epp/tar.h"
 
 /* A folder's contents go into remote.  A file becomes remote, or goes into it if that is a folder.  "-" is stdin. */
 int upload(const struct connection *connection, const char *local, const char *remote, struct abx_error *err);
@@ -16,3 +17,7 @@ int upload_planned(const struct connection *connection, const struct strv *plan,
  * name, and never through a symlink.
  */
 int download(const struct connection *connection, const char *remote, const char *local, struct abx_error *err);
+
+/* PUT the file fd, or the folder fd as a tar stream, to a route.  query and ret_answer may be NULL. */
+int upload_archive(const struct connection *connection, const char *route, const char *query, int fd,
+    const struct tar_choices *choices, json_object **ret_answer, struct abx_error *err);

@@ -37,20 +37,27 @@ begin(struct sender *sender, const char *route, const char *remote, const char *
 }
 
 static int
+send_content(struct sender *sender, int fd, struct abx_error *err)
+{
+	auto_free char *block = xcheck(malloc(BLOCK_SIZE));
+	ssize_t len;
+
+	while ((len = interruptible_read(fd, block, BLOCK_SIZE)) > 0)
+		if (send_bytes(block, len, sender, err) < 0)
+			return -1;
+	return len < 0 ? error_file(err, "cannot read it") : 0;
+}
+
+static int
 send_file(struct sender *sender, int fd, const struct stat *st, const char *remote, struct abx_error *err)
 {
 	bool keeps_mode = S_ISREG(st->st_mode) && connection_has(sender->connection, EPP_FILES_PIPE);
 	auto_free char *query = keeps_mode ? xformat("mode=%o", st->st_mode & 0777) : NULL;
-	auto_free char *block = xcheck(malloc(BLOCK_SIZE));
-	ssize_t len;
 
 	sender->modes_lost += !keeps_mode && S_ISREG(st->st_mode) && (st->st_mode & S_IXUSR);
-	if (begin(sender, "/files/content", remote, query, err) < 0)
+	if (begin(sender, "/files/content", remote, query, err) < 0 || send_content(sender, fd, err) < 0)
 		return -1;
-	while ((len = interruptible_read(fd, block, BLOCK_SIZE)) > 0)
-		if (send_bytes(block, len, sender, err) < 0)
-			return -1;
-	return len < 0 ? error_file(err, "cannot read it") : exchange_finish(sender->exchange, NULL, err);
+	return exchange_finish(sender->exchange, NULL, err);
 }
 
 static int
@@ -198,4 +205,23 @@ upload_planned(const struct connection *connection, const struct strv *plan, str
 		if (upload(connection, plan->items[i], plan->items[i + 1], err) < 0)
 			return -1;
 	return 0;
+}
+
+int
+upload_archive(const struct connection *connection, const char *route, const char *query, int fd,
+    const struct tar_choices *choices, json_object **ret_answer, struct abx_error *err)
+{
+	struct sender sender = { connection, .progress = { "sending", "the archive" } };
+	struct stat st;
+	int status = begin(&sender, route, NULL, query, err);
+
+	if (status == 0)
+		status = fstat(fd, &st) == 0 && S_ISDIR(st.st_mode)
+		    ? tar_pack_with(choices, fd, send_bytes, &sender, err)
+		    : send_content(&sender, fd, err);
+	progress_clear(&sender.progress);
+	if (status == 0)
+		status = exchange_finish(sender.exchange, ret_answer, err);
+	exchange_release(&sender.exchange);
+	return status;
 }

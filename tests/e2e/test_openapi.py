@@ -5,7 +5,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from harness.scripted import COMMANDS
+from harness.scripted import COMMANDS, SNAPSHOTS
 
 HERE = Path(__file__).resolve().parent
 TOP = HERE.parents[1]
@@ -32,7 +32,9 @@ def test_the_reference_has_exactly_the_engines_routes():
 
 def test_schemathesis_finds_no_server_error_and_no_answer_off_its_schema(abx, api, clients):
     signal.alarm(600)  # thousands of requests need more than the usual hang limit
-    abx.install(tables=COMMANDS).on("provider.commands.run", "result = []")
+    plugin = abx.install(tables=COMMANDS, extensions=[*SNAPSHOTS, "template.import"])
+    plugin.on("provider.commands.run", "result = []")
+    plugin.on("template.import", "import piped; piped.receive(call); result = {}")
     log = abx.work / "answers"
     argv = [clients / "schemathesis", "--config-file", HERE / "clients/schemathesis.toml", "run", REFERENCE]
     argv += ["--url", f"http://127.0.0.1:{api.record['port']}/v1"]

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import tarfile
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from harness.client import Client
 api = Client(Path.home() / ".abx/engine.json")
 # The refusals to which abx-engine/1 itself gives a 5xx status: unsupported, permission denied and a closed stdin.
 REFUSALS = {(501, "E8004"), (500, "E4002"), (500, "E3002")}
+demo = api.using(provider="demo")
 NOISE = "while echo > /tmp/noise; do sleep 0.02; done"
 
 
@@ -27,7 +29,8 @@ class Target:
         self.operation = operation
         for sandbox_id in api.ids(limit=1000):
             api.sandbox(sandbox_id).delete()
-        box = api.create()
+        self.api = demo if re.search("templates|checkpoints|fork", operation.path) else api
+        box = self.api.create()
         box.write("notes.txt", b"text")
         self.names = {"id": box.id, "provider": "demo", "command": "volumes.list"}
         if "{pid}" in operation.path or operation.path.endswith(("/processes", "/watch")):
@@ -35,6 +38,9 @@ class Target:
             stream = box.stream(script or "exec cat > /dev/null", stdin=True, timeout=0)
             self.names["pid"] = stream.pid
             stream.close()
+        if operation.path.endswith("{name}") and operation.method == "delete":
+            kind = operation.path.split("/")[1]
+            self.names["name"] = box.post(f"/{kind}", name="saved", replace=True)["name"]
         if "/contexts" in operation.path:
             self.names["context"] = box.post("/code/contexts", language="bash")["contextId"]
 
@@ -66,7 +72,11 @@ def before_call(context, case, kwargs):
         case.query["path"] = "/home/user"
     # A connection could name a cloud, a network or a folder of the host.
     case.headers.pop("X-Abx-Connection", None)
+    if target.api is demo:
+        case.headers["X-Abx-Connection"] = demo.headers()["X-Abx-Connection"]
     if isinstance(case.body, dict):
+        if isinstance(case.body.get("count"), int) and 3 < case.body["count"] <= 100:
+            case.body["count"] = 3
         case.body.pop("connection", None)
         # Allowed a millisecond, a create rightly ends in E8022, but only some of the time.
         if isinstance(patience := case.body.get("request_timeout"), int | float) and 0 < patience < 30:

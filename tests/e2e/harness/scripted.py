@@ -11,6 +11,7 @@ SOURCE = Path(__file__).resolve().parents[2] / "fixtures" / "scripted"
 PYTHON = "/usr/bin/python3"
 FEATURES = ["sandbox.lifecycle", "sandbox.timeout", "exec.run", "exec.stream", "process.manage", "files.rw"]
 PIPES = ["concurrent", "exec.pipe", "files.pipe"]
+SNAPSHOTS = ["concurrent", "checkpoints", "templates", "template.build"]
 OPERATIONS = ["sandbox.create", "sandbox.get", "sandbox.list", "sandbox.delete", "exec.run", "exec.stream"]
 
 
