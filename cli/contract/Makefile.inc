@@ -9,6 +9,7 @@ libexec_abx_abx_cli_SOURCES += \
 	cli/contract/cases_lifecycle.c \
 	cli/contract/cases_manifest.c \
 	cli/contract/cases_processes.c \
+	cli/contract/cases_snapshots.c \
 	cli/contract/cases_terminal.c \
 	cli/contract/cases_transfers.c \
 	cli/contract/check.c cli/contract/check.h \

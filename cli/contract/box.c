@@ -2,6 +2,7 @@
 
 #include "cli/contract/rig.h"
 #include "cli/output.h"
+#include "engine/home.h"
 
 #define CASE_LIMIT_PATIENCES 6
 #define CASE_LIMIT_MIN_S 30
@@ -108,16 +109,21 @@ create(struct connection *connection, json_object *members)
 	return record;
 }
 
+void
+box_adopt(const char *sandbox_id)
+{
+	created = xcheck(reallocarray(created, created_count + 1, sizeof(*created)));
+	created[created_count] = (struct connection){ 0 };
+	point_at(&created[created_count++], sandbox_id);
+}
+
 json_object *
 box_create_with(json_object *members)
 {
 	json_object *record = create(&selected, members);
 
-	if (record != NULL) {
-		created = xcheck(reallocarray(created, created_count + 1, sizeof(*created)));
-		created[created_count] = (struct connection){ 0 };
-		point_at(&created[created_count++], selected.sandbox_id);
-	}
+	if (record != NULL)
+		box_adopt(selected.sandbox_id);
 	return record;
 }
 
@@ -210,6 +216,12 @@ box_send(const struct http_request *request)
 }
 
 json_object *
+box_send_provider(const struct http_request *request)
+{
+	return send_about(NULL, request);
+}
+
+json_object *
 box_list(const char *query)
 {
 	return js_get(send_about(NULL, REQUEST("GET", "/sandboxes", .query = query)), "sandboxes");
@@ -239,11 +251,10 @@ box_output(const char *script)
 	return member_text(result, "stdout");
 }
 
-void
-box_write_bytes(const char *route, const char *path, const char *query, struct js_bytes content)
+static void
+put_bytes(struct exchange *consumed, struct js_bytes content)
 {
-	auto_exchange struct exchange *exchange =
-	    box_open(REQUEST("PUT", route, .path = path, .query = query, .streams_body = true));
+	auto_exchange struct exchange *exchange = consumed;
 	struct abx_error err;
 
 	trial_note("> %zu bytes", content.len);
@@ -251,6 +262,18 @@ box_write_bytes(const char *route, const char *path, const char *query, struct j
 		trial_error(&err);
 	else
 		finish(take(&exchange));
+}
+
+void
+box_write_bytes(const char *route, const char *path, const char *query, struct js_bytes content)
+{
+	put_bytes(box_open(REQUEST("PUT", route, .path = path, .query = query, .streams_body = true)), content);
+}
+
+void
+box_put_provider(const char *route, struct js_bytes content)
+{
+	put_bytes(open_on(&rig.connection, REQUEST("PUT", route, .streams_body = true)), content);
 }
 
 struct js_bytes
@@ -306,6 +329,32 @@ box_end_case(void)
 		discard(&shared);
 }
 
+/* The home is the suite's own, so every name in it is.  Pruning ends the deletions that waited for a sandbox. */
+static void
+discard_checkpoints(void)
+{
+	auto_free char *names = home_path("names");
+	auto_json json_object *listed = NULL;
+	struct abx_error err;
+
+	if (access(names, F_OK) < 0 || !rig_has(EPP_CHECKPOINTS))
+		return;
+
+	int status = http_call(&rig.connection, &listed, &err, "GET", "/checkpoints", .grace_ms = GRACE_CLEANUP_MS);
+	js_foreach (checkpoint, js_get(listed, "checkpoints")) {
+		auto_free char *route = xformat("/checkpoints/%s", js_as_text(js_get(checkpoint, "name")));
+
+		status |= http_clean_up(&rig.connection, route, &err);
+	}
+
+	auto_json json_object *body = js_object();
+	if ((http_call(&rig.connection, NULL, &err, "POST", "/prune", .body = body, .grace_ms = GRACE_CLEANUP_MS) |
+		status) < 0) {
+		output_notice("cannot delete the checkpoints: %s", err.msg);
+		any_left = true;
+	}
+}
+
 bool
 box_end_suite(void)
 {
@@ -324,5 +373,6 @@ box_end_suite(void)
 			discard(&selected);
 		}
 	}
+	discard_checkpoints();
 	return !any_left;
 }

@@ -27,6 +27,9 @@ int box_case_limit_s(void);
 json_object *box_create_with(json_object *members);
 #define box_create(...) box_create_with(BODY(__VA_ARGS__))
 
+/* Have another sandbox deleted after the case. */
+void box_adopt(const char *sandbox_id);
+
 void box_select(const char *sandbox_id);
 const char *box_id(void);
 
@@ -42,6 +45,11 @@ const struct connection *box_connection(void);
 struct exchange *box_open(const struct http_request *request);
 json_object *box_send(const struct http_request *request);
 #define box_call(...) box_send(REQUEST(__VA_ARGS__))
+
+/* Requests that are about no sandbox. */
+json_object *box_send_provider(const struct http_request *request);
+#define box_call_provider(...) box_send_provider(REQUEST(__VA_ARGS__))
+void box_put_provider(const char *route, struct js_bytes content);
 
 /* The provider's sandboxes. */
 json_object *box_list(const char *query);
@@ -65,6 +73,6 @@ bool box_exists(const char *path);
 
 #define TEXT_BYTES(text) ((struct js_bytes){ text, strlen(text) })
 
-/* These two run on the main thread, and after an interrupt too.  The second is false if a sandbox may be left. */
+/* These two run on the main thread, and after an interrupt too.  The second is false if anything may be left. */
 void box_end_case(void);
 bool box_end_suite(void);

@@ -29,4 +29,5 @@ struct contract_case {
 #define SURVIVOR_IS_DEAD(name) ": >" name ".go; nap; nap; nap; nap; [ ! -e " name ".alive ]"
 
 extern const struct contract_case manifest_cases[], lifecycle_cases[], command_cases[], process_cases[],
-    terminal_cases[], file_cases[], transfer_cases[], concurrency_cases[], code_cases[], isolation_cases[];
+    terminal_cases[], file_cases[], transfer_cases[], concurrency_cases[], code_cases[], snapshot_cases[],
+    isolation_cases[];

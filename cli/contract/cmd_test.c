@@ -10,7 +10,7 @@
 #define SHOWN_LINES_MAX 16
 
 static const struct contract_case *const subjects[] = { manifest_cases, lifecycle_cases, command_cases, process_cases,
-	terminal_cases, file_cases, transfer_cases, concurrency_cases, code_cases, isolation_cases };
+	terminal_cases, file_cases, transfer_cases, concurrency_cases, code_cases, snapshot_cases, isolation_cases };
 
 static const char *
 level_name(bool required)
