@@ -1,5 +1,6 @@
 #include "cli/connection.h"
 
+#include "cli/http.h"
 #include "cli/interrupt.h"
 #include "cli/layers.h"
 #include "cli/output.h"
@@ -142,10 +143,27 @@ connection_release(struct connection *connection)
 	*connection = (struct connection){ 0 };
 }
 
+uint64_t
+connection_capabilities(const struct connection *connection)
+{
+	const struct manifest *manifest = connection->plugin->manifest;
+	const struct connection provider = { .header = connection->header };
+	auto_json json_object *answer = NULL;
+	struct abx_error met_again_later;
+
+	if (manifest->possible != manifest->capabilities &&
+	    http_call(&provider, &answer, &met_again_later, "GET", "/capabilities") < 0)
+		return manifest->possible;
+	return manifest->capabilities | epp_capabilities_from_names(js_get(answer, "extensions"));
+}
+
 bool
 connection_has(const struct connection *connection, enum epp_capability capability)
 {
-	return (connection->plugin->manifest->capabilities & capability) != 0;
+	const struct manifest *manifest = connection->plugin->manifest;
+
+	return (manifest->capabilities & capability) != 0 ||
+	    ((manifest->possible & capability) != 0 && (connection_capabilities(connection) & capability) != 0);
 }
 
 /* A provider that is not set up has nothing to hide; any other failure might. */

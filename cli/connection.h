@@ -28,7 +28,8 @@ int connection_open_provider(
 void connection_select(struct connection *connection, const char *sandbox_id);
 void connection_release(struct connection *connection);
 
-/* Whether the provider's manifest declares this. */
+/* What the provider's manifest declares and its host adds.  A host that cannot start is left to fail the next call. */
+uint64_t connection_capabilities(const struct connection *connection);
 bool connection_has(const struct connection *connection, enum epp_capability capability);
 
 typedef int connection_fn(const struct connection *connection, void *arg, struct abx_error *err);

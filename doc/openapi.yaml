@@ -79,6 +79,24 @@ paths:
                   initialized: {const: true}
                   version: {type: string, description: The provider's}
         default: *error
+  /capabilities:
+    parameters: [*connection]
+    get:
+      operationId: getCapabilities
+      summary: What the connection's provider can do, as its handshake has settled it
+      responses:
+        "200":
+          description: The names in force
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [features, extensions]
+                properties:
+                  features: {type: array, items: {type: string}}
+                  extensions: {type: array, items: {type: string}}
+        default: *error
   /providers/{provider}/doctor:
     parameters: [*connection, *provider]
     post:

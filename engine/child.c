@@ -115,7 +115,7 @@ accept_handshake(struct child *child, json_object *result, struct abx_error *err
 
 	uint64_t claimed = js_count(features) > 0 ? epp_capabilities_from_names(features) & EPP_FEATURES : EPP_FEATURES;
 	child->capabilities =
-	    manifest->capabilities & (claimed | (epp_capabilities_from_names(extensions) & EPP_EXTENSIONS));
+	    manifest->possible & (claimed | (epp_capabilities_from_names(extensions) & EPP_EXTENSIONS));
 	if (child->capabilities & EPP_CONCURRENT)
 		rpc_set_concurrent(child->peer);
 	child->lacks_connect = false;

@@ -15,7 +15,7 @@ struct launch {
 struct child {
 	/* These hold from child_await's done until the next return to the loop. */
 	struct rpc_peer *peer;
-	uint64_t capabilities; /* what both the manifest and the handshake claim */
+	uint64_t capabilities; /* what the manifest allows and the handshake claims */
 	unsigned generation;   /* counts the handshakes */
 	bool lacks_connect;
 

@@ -58,6 +58,35 @@ read_features(struct section *section, struct abx_error *err)
 	return 0;
 }
 
+/* A plugin cannot know what its host can do, so each feature brings the extensions that serve it. */
+static void
+allow_for_host(struct manifest *manifest)
+{
+	static const struct {
+		uint64_t features, extensions;
+	} served[] = {
+		{ EPP_LIFECYCLE, EPP_CHECKPOINTS | EPP_FORK | EPP_TEMPLATES | EPP_PRUNE },
+		{ EPP_EXEC_RUN | EPP_EXEC_STREAM, EPP_EXEC_PIPE },
+		{ EPP_PROCESSES, EPP_PROCESS_FEED | EPP_PROCESS_ATTACH },
+		{ EPP_PTY, EPP_PTY_PIPE | EPP_PROCESS_FEED },
+		{ EPP_FILES, EPP_FILES_PIPE | EPP_FILES_WALK | EPP_FILES_ARCHIVE },
+		{ EPP_WATCH, EPP_FILES_EVENTS },
+		{ EPP_CODE,
+		    EPP_CODE_STATELESS | EPP_CODE_DEFAULT_CONTEXT | EPP_CONTEXT_CREATE | EPP_CONTEXT_EXECUTE |
+			EPP_CONTEXT_LIST | EPP_CONTEXT_RESTART | EPP_CONTEXT_DELETE },
+	};
+
+	manifest->capabilities |= EPP_CONCURRENT;
+	manifest->possible |= EPP_DOCTOR;
+	for (size_t i = 0; i < countof(served); i++)
+		if (manifest->capabilities & served[i].features)
+			manifest->possible |= served[i].extensions;
+
+	/* The contract dialect declares running code as operations, which have the extensions' names. */
+	js_foreach_member (consumer, manifest->operations)
+		manifest->possible |= epp_capabilities_from_names(consumer.value) & EPP_EXTENSIONS;
+}
+
 /* An unknown extension may be one from a later release. */
 static int
 read_extensions(struct section *section, struct abx_error *err)
@@ -224,6 +253,9 @@ read_tables(struct manifest *manifest, struct abx_error *err)
 		if (tables[i].read(&section, err) < 0)
 			return -1;
 	}
+	if (manifest->command == NULL)
+		allow_for_host(manifest);
+	manifest->possible |= manifest->capabilities;
 	return 0;
 }
 

@@ -20,7 +20,8 @@ struct manifest {
 	json_object *command; /* of the kind exec: the one for this machine */
 	char *entry;          /* of the kind node */
 	int64_t startup_timeout_ms, call_timeout_ms;
-	uint64_t capabilities;
+	uint64_t capabilities;   /* what it declares */
+	uint64_t possible;       /* and what the handshake of its host may add, if it has one */
 	json_object *operations; /* NULL in the plain dialect */
 	json_object *env_passthrough, *inherit, *auth_any_of;
 	json_object *descriptors; /* of its management commands, by id */

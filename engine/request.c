@@ -43,7 +43,7 @@ int
 request_require(struct request *req, uint64_t needs, struct abx_error *err)
 {
 	const struct manifest *manifest = req->account->launch.plugin->manifest;
-	uint64_t has = req->child != NULL ? req->child->capabilities : manifest->capabilities;
+	uint64_t has = req->child != NULL ? req->child->capabilities : manifest->possible;
 
 	if (needs == 0 || (has & needs) != 0)
 		return 0;

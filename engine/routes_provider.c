@@ -224,8 +224,20 @@ handle_doctor(struct request *req, struct abx_error *err)
 	return plugin == NULL ? -1 : start_own_child(req, ask_for_checks, err);
 }
 
-/* The router's own way to an account would ask for credentials before these checks. */
+static int
+handle_capabilities(struct request *req, struct abx_error *)
+{
+	uint64_t capabilities = req->child->capabilities;
+
+	request_reply(req, 200,
+	    js_object(JS_OWN("features", epp_capability_names(capabilities & EPP_FEATURES)),
+		JS_OWN("extensions", epp_capability_names(capabilities & EPP_EXTENSIONS))));
+	return 0;
+}
+
 const struct route provider_routes[] = {
+	{ "GET", "/capabilities", ROUTE_PROVIDER, .handle = handle_capabilities },
+	/* The router's own way to an account would ask for credentials before the checks of these. */
 	{ "GET", "/providers/:provider/commands", ROUTE_ENGINE, .handle = handle_list },
 	{ "GET", "/providers/:provider/commands/:command", ROUTE_ENGINE, .handle = handle_describe },
 	{ "POST", "/providers/:provider/commands/:command", ROUTE_ENGINE, .handle = handle_invoke },

@@ -26,7 +26,7 @@ skip_if_undeclared(uint64_t needs)
 	if (needs == 0 || rig.manifest == NULL)
 		return;
 
-	uint64_t has = rig.manifest->capabilities | (rig_has(EPP_EXEC_STREAM) ? EPP_EXEC_RUN : 0);
+	uint64_t has = rig.capabilities | (rig_has(EPP_EXEC_STREAM) ? EPP_EXEC_RUN : 0);
 	json_object *missing = trial_keep(epp_capability_names(needs & ~has));
 	if (js_count(missing) > 0)
 		trial_skip("%s is not declared", js_as_string(js_at(missing, 0)));

@@ -133,6 +133,7 @@ rig_open(const char *target, json_object *options, struct abx_error *err)
 	    connection_open_provider(&rig.connection, rig.manifest->id, options, err) < 0)
 		return -1;
 	adopt_stragglers();
+	rig.capabilities = connection_capabilities(&rig.connection);
 	return read_settings(err);
 }
 
@@ -156,7 +157,7 @@ rig_close(bool keep_home)
 bool
 rig_has(uint64_t capabilities)
 {
-	return (rig.manifest->capabilities & capabilities) == capabilities;
+	return (rig.capabilities & capabilities) == capabilities;
 }
 
 char *

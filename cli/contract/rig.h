@@ -10,6 +10,7 @@ extern struct rig {
 	struct abx_error refusal;
 
 	struct connection connection;
+	uint64_t capabilities;
 	json_object *settings; /* the connection, as the engine gets it */
 	json_object *secrets;  /* strings that are never shown */
 	char *home;
@@ -20,7 +21,7 @@ extern struct rig {
 int rig_open(const char *target, json_object *options, struct abx_error *err);
 void rig_close(bool keep_home);
 
-/* Whether the manifest declares all of these. */
+/* Whether the manifest declares all of these, or its host adds them. */
 bool rig_has(uint64_t capabilities);
 
 /* The X-Abx-Connection line for other settings, newly allocated. */
