@@ -6,6 +6,7 @@ plugins_guest_libguest_a_SOURCES = \
 	plugins/guest/link.c plugins/guest/link.h \
 	plugins/guest/mux.c plugins/guest/mux.h \
 	plugins/guest/outbox.c plugins/guest/outbox.h \
+	plugins/guest/page.c plugins/guest/page.h \
 	plugins/guest/poller.c plugins/guest/poller.h \
 	plugins/guest/proctree.c plugins/guest/proctree.h \
 	plugins/guest/relay.c plugins/guest/relay.h \
@@ -83,4 +84,5 @@ $(kernels_object): $(kernels)
 EXTRA_DIST += $(kernels)
 
 include plugins/cloud/Makefile.inc
+include plugins/docker/Makefile.inc
 include plugins/examples/Makefile.inc

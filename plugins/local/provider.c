@@ -1,11 +1,11 @@
 /* The local provider.  It holds no sandbox of its own: each call finds its keeper or guest through a socket. */
 #include <pthread.h>
 
+#include "plugins/guest/page.h"
 #include "plugins/guest/relay.h"
 #include "plugins/local/creator.h"
 #include "plugins/local/doctor.h"
 
-#define LIST_PAGE_MAX (EPP_LINE_MAX / 2)
 #define SWEEP_PERIOD_S 3600
 
 static struct state state;
@@ -114,58 +114,23 @@ call_guest(struct epp_call *call, struct abx_error *err)
 	return -1;
 }
 
-/* The records by a key that orders them by age, which also serves as the cursor. */
-static json_object *
-collect_records(struct epp_call *call, struct abx_error *err)
-{
-	auto_strv struct strv ids = { 0 };
-	auto_json json_object *records = js_object();
-
-	if (strv_list_folder(&ids, state.sandboxes, ".") < 0) {
-		error_errno(err, ABX_PROVIDER, "cannot list the sandboxes");
-		return NULL;
-	}
-	for (size_t i = 0; i < ids.count; i++) {
-		auto_json json_object *record = ask_keeper(ids.items[i], "sandbox.get", NULL, call, err);
-		auto_free char *key = xformat("%s %s", js_as_text(js_get(record, "created_at")), ids.items[i]);
-
-		if (record != NULL)
-			js_set(records, JS_REF(key, record));
-		else if (err->code != ABX_NO_SANDBOX)
-			return NULL;
-	}
-	return js_sorted(records);
-}
-
 static int
 list_sandboxes(struct epp_call *call, struct abx_error *err)
 {
-	const char *status = NULL, *cursor = "";
-	int64_t limit = INT32_MAX;
-	size_t size = 0;
+	auto_strv struct strv ids = { 0 };
+	auto_json json_object *records = js_array();
 
-	if (js_read(call->params, err, JS_FIELD("limit", &limit, .min = 1), JS_FIELD("status", &status),
-		JS_FIELD("cursor", &cursor)) < 0)
-		return -1;
+	if (strv_list_folder(&ids, state.sandboxes, ".") < 0)
+		return error_errno(err, ABX_PROVIDER, "cannot list the sandboxes");
+	for (size_t i = 0; i < ids.count; i++) {
+		json_object *record = ask_keeper(ids.items[i], "sandbox.get", NULL, call, err);
 
-	auto_json json_object *records = collect_records(call, err);
-	if (records == NULL)
-		return -1;
-
-	json_object *page = js_array();
-	call->result = js_object(JS_OWN("sandboxes", page));
-	js_foreach_member (record, records) {
-		if (strcmp(record.key, cursor) < 0 ||
-		    (status != NULL && !streq(status, js_as_text(js_get(record.value, "status")))))
-			continue;
-		if ((int64_t)js_count(page) == limit ||
-		    (size += strlen(js_print(record.value, NULL))) > LIST_PAGE_MAX) {
-			js_set(call->result, JS_STR("next", record.key));
-			break;
-		}
-		js_append(page, js_ref(record.value));
+		if (record != NULL)
+			js_append(records, record);
+		else if (err->code != ABX_NO_SANDBOX)
+			return -1;
 	}
-	return 0;
+	return page_answer(call, records, err);
 }
 
 int

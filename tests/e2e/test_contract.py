@@ -103,12 +103,11 @@ def problems(report):
     return [result for result in report["results"] if result["outcome"] in ("failed", "unmet")]
 
 
-def test_every_built_in_keeps_the_whole_contract_and_so_does_plain_epp(abx, suite):
-    built_in = [row["ID"] for row in json.loads(abx.cli("provider", "list", "--json").stdout)]
-    assert "local" in built_in
+def test_local_keeps_the_whole_contract_and_so_does_plain_epp(abx, suite):
+    """A built-in that needs a backend runs the suite in its own tests."""
     manifest = local_as(abx, "plain") / "abx-provider.toml"
     manifest.write_text(re.sub(r"\[extensions]\nsupported = \[[^]]*]", "", manifest.read_text()))
-    runs = [procs.background(suite.report, provider, "--strict") for provider in [*built_in, manifest.parent]]
+    runs = [procs.background(suite.report, provider, "--strict") for provider in ["local", manifest.parent]]
     for run in runs:
         status, report = run.result()
         assert (status, problems(report)) == (0, [])
