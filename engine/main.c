@@ -4,7 +4,6 @@
 #include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "engine/discovery.h"
@@ -18,7 +17,6 @@
 #define USAGE "usage: abx provider engine serve [--idle-timeout SECONDS] [--session-timeout SECONDS] [--port PORT]"
 #define EXIT_USAGE 2
 #define TOKEN_LENGTH 40
-#define OPEN_FILES_WANTED 65536
 #define SWEEP_MIN_MS 250
 #define SWEEP_MAX_MS 5000
 #define PROVIDERS_EXIT_MS 3000
@@ -54,7 +52,6 @@ read_options(int argc, char **argv, struct abx_error *err)
 static void
 settle_process(void)
 {
-	struct rlimit files;
 	sigset_t none;
 
 	closefrom(STDERR_FILENO + 1);
@@ -66,10 +63,7 @@ settle_process(void)
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	umask(022);
-	if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < OPEN_FILES_WANTED) {
-		files.rlim_cur = min_size(files.rlim_max, OPEN_FILES_WANTED);
-		setrlimit(RLIMIT_NOFILE, &files);
-	}
+	raise_open_files();
 }
 
 static void

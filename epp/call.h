@@ -14,6 +14,8 @@ struct carrier {
 	ssize_t (*read)(struct call *call, char *bytes, size_t capacity, struct abx_error *err);
 	/* Optional: move some of len bytes from fd, as read(2) would count them. */
 	ssize_t (*splice)(struct call *call, enum epp_channel channel, int fd, size_t len);
+	/* Optional, for a call that did not come on stdin. */
+	void (*answer)(struct call *call, const struct abx_error *err);
 };
 
 struct call {

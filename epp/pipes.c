@@ -79,7 +79,7 @@ pipes_read(struct call *call, char *bytes, size_t capacity, struct abx_error *er
 int
 pipes_run(struct call *call, const struct epp_method *method, struct abx_error *err)
 {
-	static const struct carrier carrier = { pipes_open, pipes_write, pipes_read, pipes_splice };
+	static const struct carrier carrier = { pipes_open, pipes_write, pipes_read, .splice = pipes_splice };
 	struct pipes pipes = { .fds = { -1, -1, -1 } };
 
 	if (!js_has(call->public.params, "pipes"))

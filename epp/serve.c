@@ -77,17 +77,26 @@ answer(struct call *call, const struct abx_error *err)
 	}
 }
 
+static void
+answer_early(struct call *call, const struct abx_error *err)
+{
+	bool is_carried = call->carrier != NULL && call->carrier->answer != NULL;
+
+	(is_carried ? call->carrier->answer : answer)(call, err);
+	call->answered = true;
+}
+
 void
 epp_answer(struct epp_call *call)
 {
-	answer(call_of(call), NULL);
+	answer_early(call_of(call), NULL);
 }
 
 void
 epp_answer_error(struct epp_call *call, const struct abx_error *err)
 {
 	if (!call_of(call)->answered)
-		answer(call_of(call), err);
+		answer_early(call_of(call), err);
 }
 
 const struct epp_method *

@@ -80,6 +80,7 @@
 #pragma redefine_extname pipes_run epp_pipes_run
 #pragma redefine_extname plain_find epp_plain_find
 #pragma redefine_extname program_folder epp_program_folder
+#pragma redefine_extname raise_open_files epp_raise_open_files
 #pragma redefine_extname random_name epp_random_name
 #pragma redefine_extname read_file_at epp_read_file_at
 #pragma redefine_extname read_unless epp_read_unless

@@ -7,9 +7,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <time.h>
 
 #include "epp/buf.h"
+
+#define OPEN_FILES_WANTED 65536
 
 void
 free_at(void *slot)
@@ -35,6 +38,17 @@ closedir_at(DIR **slot)
 	if (*slot != NULL)
 		closedir(take(slot));
 	errno = saved;
+}
+
+void
+raise_open_files(void)
+{
+	struct rlimit files;
+
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < OPEN_FILES_WANTED) {
+		files.rlim_cur = min_size(files.rlim_max, OPEN_FILES_WANTED);
+		setrlimit(RLIMIT_NOFILE, &files);
+	}
 }
 
 void

@@ -43,6 +43,9 @@ int take_fd(int *slot);
 /* For a forked child: close every descriptor above stderr but these, of which either may be -1. */
 void close_all_but(int a, int b);
 
+/* For a process with many calls at once: the usual limit of 1,024 descriptors is too low. */
+void raise_open_files(void);
+
 /* Running out of memory aborts.  xalloc zeroes; xstrdup passes NULL through. */
 void *xcheck(void *allocated) __attribute__((returns_nonnull));
 void *xalloc(size_t size) __attribute__((returns_nonnull));

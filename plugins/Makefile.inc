@@ -7,6 +7,7 @@ plugins_guest_libguest_a_SOURCES = \
 	plugins/guest/mux.c plugins/guest/mux.h \
 	plugins/guest/outbox.c plugins/guest/outbox.h \
 	plugins/guest/page.c plugins/guest/page.h \
+	plugins/guest/outpost.c plugins/guest/outpost.h \
 	plugins/guest/poller.c plugins/guest/poller.h \
 	plugins/guest/proctree.c plugins/guest/proctree.h \
 	plugins/guest/relay.c plugins/guest/relay.h \
@@ -34,6 +35,8 @@ libexec_abx_providers_local_abx_local_SOURCES = \
 	plugins/local/range.c plugins/local/range.h \
 	plugins/local/spec.h \
 	plugins/local/state.c plugins/local/state.h
+# Every program in local's folder is static: the provider ssh copies them to machines that have none of our libraries.
+libexec_abx_providers_local_abx_local_LDFLAGS = $(AM_LDFLAGS) $(STATIC_LDFLAGS) -Wl,--gc-sections
 libexec_abx_providers_local_abx_local_LDADD = $(guest_libs) $(SECCOMP_LIBS)
 
 # There is a keeper and a guest for every sandbox: static, they start faster and own fewer pages.

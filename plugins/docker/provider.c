@@ -49,6 +49,6 @@ main(int argc, char **argv)
 		{ 0 },
 	};
 
-	tether_main(argc, argv, &(struct tether_transport){ configure_reach, exec_open_stream });
+	tether_main(argc, argv, &(struct tether_transport){ configure_reach, .open = exec_open_stream });
 	epp_serve(&(struct epp_provider){ "docker", PACKAGE_VERSION, configure, methods });
 }

@@ -19,7 +19,7 @@
  *     {
  *             static const struct epp_method methods[] = { ..., TETHER_METHODS, { 0 } };
  *
- *             tether_main(argc, argv, &(struct tether_transport){ read_options, open_stream });
+ *             tether_main(argc, argv, &(struct tether_transport){ read_options, .open = open_stream });
  *             epp_serve(...);     // whose configure calls read_options and tether_configure
  *     }
  */
@@ -30,12 +30,18 @@
 
 #define TETHER_MAIN "guest"
 
-/* Both run in the tether, on its only thread, and may block. */
+/* The first two run in the tether, on its only thread, and may block. */
 struct tether_transport {
 	int (*configure)(json_object *config, const char *data_dir, struct abx_error *err);
 
 	/* The error reaches the caller as it is.  For a place that is gone it must be ABX_NO_SANDBOX, and say why. */
 	int (*open)(const char *place, struct stream *stream, struct abx_error *err);
+
+	/*
+	 * Optional, for a place that outlives its sandboxes.  Now and then it runs, in a process of its own, for each
+	 * socket that has port URLs, to close them if their sandbox has ended.
+	 */
+	void (*review_ports)(const char *place, const char *socket);
 };
 
 /* Call this first in main.  If the process is a tether, it does not return. */

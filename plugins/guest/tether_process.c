@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 #include "epp/text.h"
 #include "plugins/guest/gate.h"
@@ -195,6 +196,25 @@ on_connection(struct watcher *listener, uint32_t)
 	leave_if_useless();
 }
 
+/* The review calls the tether as any provider does, so it runs in a grandchild that nobody waits for. */
+static void
+review_ports(void)
+{
+	struct ports *ports;
+	pid_t child = fork();
+
+	if (child != 0) {
+		if (child > 0)
+			waitpid(child, NULL, 0);
+		return;
+	}
+	close_all_but(-1, -1);
+	if (fork() == 0)
+		LIST_FOREACH (ports, &tether.ports, entry)
+			tether.transport->review_ports(tether.place, ports->socket);
+	_exit(0);
+}
+
 static void
 tend(struct watcher *timer, uint32_t)
 {
@@ -203,10 +223,12 @@ tend(struct watcher *timer, uint32_t)
 	watcher_set_timer(timer, TEND_PERIOD_S);
 	if (faccessat(tether.dir, tether.name, F_OK, 0) < 0) /* the abx home was deleted */
 		_exit(0);
-	if (!LIST_EMPTY(&tether.ports))
-		open_stream(&next_call_will_tell);
-	else if (tether.mux != NULL && mux_is_idle(tether.mux) && ++tether.idle_periods > IDLE_PERIODS_MAX)
+	if (!LIST_EMPTY(&tether.ports)) {
+		if (open_stream(&next_call_will_tell) == 0 && tether.transport->review_ports != NULL)
+			review_ports();
+	} else if (tether.mux != NULL && mux_is_idle(tether.mux) && ++tether.idle_periods > IDLE_PERIODS_MAX) {
 		leave();
+	}
 	leave_if_useless();
 }
 

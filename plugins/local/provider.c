@@ -1,6 +1,7 @@
 /* The local provider.  It holds no sandbox of its own: each call finds its keeper or guest through a socket. */
 #include <pthread.h>
 
+#include "plugins/guest/outpost.h"
 #include "plugins/guest/page.h"
 #include "plugins/guest/relay.h"
 #include "plugins/local/creator.h"
@@ -134,7 +135,7 @@ list_sandboxes(struct epp_call *call, struct abx_error *err)
 }
 
 int
-main(void)
+main(int argc, char **argv)
 {
 	static const struct epp_method methods[] = {
 		{ "sandbox.create", .run = creator_create },
@@ -150,6 +151,8 @@ main(void)
 		GUEST_METHODS(call_guest),
 		{ 0 },
 	};
+	static const struct epp_provider provider = { "local", PACKAGE_VERSION, configure, methods };
 
-	epp_serve(&(struct epp_provider){ "local", PACKAGE_VERSION, configure, methods });
+	outpost_main(argc, argv, &provider);
+	epp_serve(&provider);
 }
