@@ -45,3 +45,6 @@ const struct config_field *manifest_field(const struct manifest *manifest, const
 
 /* value, which may be text, as the field's type.  The error is ABX_BAD_VALUE and never quotes the value. */
 json_object *manifest_field_convert(const struct config_field *field, json_object *value, struct abx_error *err);
+
+/* The prefix that keeps a manifest from naming this variable, or NULL. */
+const char *manifest_reserved_prefix(const char *variable);

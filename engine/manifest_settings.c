@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <strings.h>
 
+#include "engine/catalog.h"
 #include "engine/manifest_tables.h"
 
 #define KEY_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789_"
@@ -9,10 +10,30 @@
 static const char *const inheritable[] = { "sandbox_api_key", "sandbox_base_url", "sandbox_domain", NULL };
 
 /* With those, the keys that the abx tools keep for settings of their own. */
+static const char *const reserved_prefixes[] = { "ABX_", "E2B_", "ALICLOUD_" };
 static const char *const reserved_keys[] = { "provider", "http_timeout", "http2", "max_connections",
 	"max_keepalive_connections", "keepalive_expiry", "ws_ping_interval", "log_level", "default_template",
 	"github_token", "template_index_url", "template_dir", "mcp_auth_token", "mcp_allowed_origins",
 	"mcp_runtime_dir", NULL };
+
+const char *
+manifest_reserved_prefix(const char *variable)
+{
+	for (size_t i = 0; i < countof(reserved_prefixes); i++)
+		if (strncasecmp(variable, reserved_prefixes[i], strlen(reserved_prefixes[i])) == 0)
+			return reserved_prefixes[i];
+	return NULL;
+}
+
+/* A vendor's variables may fill the fields of the built-in provider that bears its name. */
+static bool
+is_namesake(const struct section *section, const char *key, const char *prefix)
+{
+	const char *id = section->manifest->id;
+
+	return streq(key, "env") && id != NULL && strlen(id) + 1 == strlen(prefix) &&
+	    strncasecmp(id, prefix, strlen(id)) == 0 && catalog_is_builtin(id);
+}
 
 static int
 check_variable_names(const struct section *section, const char *key, struct abx_error *err)
@@ -23,10 +44,10 @@ check_variable_names(const struct section *section, const char *key, struct abx_
 		if (!is_set(name) || isdigit((unsigned char)name[0]) ||
 		    name[strspn(name, KEY_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZ")] != '\0')
 			return section_fault(section, key, err, "holds \"%s\", which is no variable's name", name);
-		for (const char *const *prefix = JS_CHOICES("ABX_", "E2B_", "ALICLOUD_"); *prefix != NULL; prefix++)
-			if (strncasecmp(name, *prefix, strlen(*prefix)) == 0)
-				return section_fault(
-				    section, key, err, "may not name %s: %s* is reserved", name, *prefix);
+
+		const char *prefix = manifest_reserved_prefix(name);
+		if (prefix != NULL && !is_namesake(section, key, prefix))
+			return section_fault(section, key, err, "may not name %s: %s* is reserved", name, prefix);
 	}
 	return 0;
 }

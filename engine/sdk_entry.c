@@ -34,17 +34,31 @@ operations_of(const struct manifest *builtin)
 	return js_object(JS_REF("cli", names), JS_REF("python", names));
 }
 
+/* The SDK refuses a reserved variable even in a built-in's entry. */
+static json_object *
+unreserved(json_object *variables)
+{
+	json_object *kept = variables != NULL ? js_array() : NULL;
+
+	js_foreach (name, variables)
+		if (manifest_reserved_prefix(js_as_string(name)) == NULL)
+			js_append(kept, js_ref(name));
+	return kept;
+}
+
 /* Defaults and requirements are left to the engine: the SDK would send a default as if the user had chosen it. */
 static json_object *
 fields_of(const struct manifest *builtin)
 {
 	json_object *fields = js_object();
 
-	js_foreach_member (field, js_get(js_get(builtin->tree, "config"), "fields"))
-		js_set(fields,
-		    JS_OWN(field.key,
-			members_of(field.value,
-			    JS_CHOICES("type", "secret", "choices", "env", "description", "description_zh"))));
+	js_foreach_member (field, js_get(js_get(builtin->tree, "config"), "fields")) {
+		json_object *entry =
+		    members_of(field.value, JS_CHOICES("type", "secret", "choices", "description", "description_zh"));
+
+		js_set(entry, JS_OPTIONAL(JS_OWN("env", unreserved(js_get(field.value, "env")))));
+		js_set(fields, JS_OWN(field.key, entry));
+	}
 	return fields;
 }
 
