@@ -84,8 +84,12 @@ libexec_abx_providers_local_abx_guest_LDADD = $(guest_libs)
 kernels = plugins/guest/kernels/kernel.bash plugins/guest/kernels/kernel.cjs plugins/guest/kernels/kernel.py
 kernels_object = plugins/guest/language.$(OBJEXT)
 $(kernels_object): $(kernels)
-EXTRA_DIST += $(kernels)
+EXTRA_DIST += $(kernels) plugins/embed.h
 
 include plugins/cloud/Makefile.inc
 include plugins/docker/Makefile.inc
+include plugins/envd/Makefile.inc
+include plugins/e2b/Makefile.inc
+include plugins/cubesandbox/Makefile.inc
+include plugins/alicloud-container/Makefile.inc
 include plugins/examples/Makefile.inc

@@ -118,6 +118,10 @@ void cloud_stream_release(struct cloud_stream **slot);
 
 /* Returns once a 2xx status has come or, with streams_body, once the body is wanted. */
 struct cloud_stream *cloud_open(const struct cloud *cloud, const struct cloud_request *request, struct abx_error *err);
+
+/* From now on, cancelling call ends the stream: for a request whose start had to be seen through. */
+void cloud_stream_follow(struct cloud_stream *stream, struct epp_call *call);
+
 int cloud_write(struct cloud_stream *stream, const void *bytes, size_t len, struct abx_error *err);
 
 /* End the request's body, and read the whole answer into request->reply. */

@@ -258,6 +258,12 @@ cloud_open(const struct cloud *cloud, const struct cloud_request *request, struc
 	return start(cloud, request, false, err);
 }
 
+void
+cloud_stream_follow(struct cloud_stream *stream, struct epp_call *call)
+{
+	stream->lane->cancel_fd = call->cancel_fd;
+}
+
 int
 cloud_send(const struct cloud *cloud, const struct cloud_request *request, struct abx_error *err)
 {

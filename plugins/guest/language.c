@@ -1,11 +1,7 @@
 #include "plugins/guest/language.h"
 
 #include "epp/js.h"
-
-/* Define symbol as a string that holds a file of the source tree. */
-#define EMBED(symbol, path) \
-	__asm__(".pushsection .rodata\n" #symbol ": .incbin \"" path "\"\n.byte 0\n.popsection"); \
-	extern const char(symbol)[] __attribute__((visibility("hidden")))
+#include "plugins/embed.h"
 
 EMBED(python_kernel, "plugins/guest/kernels/kernel.py");
 EMBED(javascript_kernel, "plugins/guest/kernels/kernel.cjs");

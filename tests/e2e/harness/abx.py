@@ -57,6 +57,7 @@ class Abx:
             "PATH": f"{prefix}/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
             "LANG": "C.UTF-8",
             "DOCKER_HOST": f"unix://{self.root}/no-docker.sock",
+            "ABX_CUBESANDBOX_BASE_URL": "http://127.0.0.1:1",
             "ABX_GITHUB_URL": "https://127.0.0.1:1",
             "ABX_PROVIDER_REGISTRY": "https://127.0.0.1:1/index.json",
             # Beside ASan, UBSan writes only to stderr; its abort is what reaches the report file.

@@ -1,0 +1,8 @@
+e2bdir = $(providerdir)/e2b
+e2b_PROGRAMS = libexec/abx/providers/e2b/abx-e2b
+e2b_DATA = libexec/abx/providers/e2b/abx-provider.toml
+EXTRA_DIST += plugins/e2b/abx-provider.toml
+CLEANFILES += $(e2b_DATA)
+
+libexec_abx_providers_e2b_abx_e2b_SOURCES = plugins/e2b/provider.c
+libexec_abx_providers_e2b_abx_e2b_LDADD = $(envd_libs)

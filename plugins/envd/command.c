@@ -1,0 +1,158 @@
+#include "plugins/envd/command.h"
+
+#include <inttypes.h>
+#include <signal.h>
+
+#include "plugins/envd/processes.h"
+#include "plugins/envd/wrapper.h"
+
+/* envd's own end follows the marks at once, unless a background job holds it off.  It keeps the connection alive. */
+#define END_WAIT_MS 100
+#define WATCHDOG_GRACE_MS 2000
+
+struct command {
+	const struct envd *envd;
+	struct epp_call *call;
+	struct script_process process;
+	struct wrapper wrapper;
+	bool is_terminal;
+	int64_t timeout_s;
+};
+
+#define auto_command __attribute__((cleanup(command_release)))
+
+static void
+command_release(struct command *command)
+{
+	script_release(&command->process);
+	wrapper_release(&command->wrapper);
+}
+
+static int
+pass_on(struct command *command, enum epp_channel channel, struct buf *bytes, struct abx_error *err)
+{
+	int status = bytes->len > 0 ? epp_write(command->call, channel, bytes->data, bytes->len, err) : 0;
+
+	bytes->len = 0;
+	return status;
+}
+
+/* Had the held bytes been a mark, its rest would have come before any other kind of event. */
+static int
+pass_on_held(struct command *command, struct abx_error *err)
+{
+	struct buf *held = command->wrapper.held;
+
+	return pass_on(command, EPP_OUT, &held[EPP_OUT], err) < 0 ? -1 : pass_on(command, EPP_ERR, &held[EPP_ERR], err);
+}
+
+static bool
+has_ended(const struct command *command)
+{
+	return command->wrapper.marked[EPP_OUT] && (command->is_terminal || command->wrapper.marked[EPP_ERR]);
+}
+
+/* Pass the output on until the command's end, or the deadline. */
+static enum script_event
+relay(struct command *command, int64_t deadline_ms, struct abx_error *err)
+{
+	struct script_process *process = &command->process;
+
+	for (bool ended = false;;) {
+		enum script_event event = script_next(process, deadline_ms, err);
+
+		if (event == SCRIPT_FAILED || event == SCRIPT_LATE)
+			return event == SCRIPT_LATE && ended ? SCRIPT_ENDED : event;
+		if (event == SCRIPT_OUTPUT)
+			wrapper_sift(&command->wrapper, process->channel, &process->output);
+		if ((event == SCRIPT_OUTPUT ? pass_on(command, process->channel, &process->output, err)
+					    : pass_on_held(command, err)) < 0)
+			return SCRIPT_FAILED;
+		if (event == SCRIPT_ENDED)
+			return event;
+		if (!ended && (ended = has_ended(command)))
+			deadline_ms = monotonic_ms() + END_WAIT_MS;
+	}
+}
+
+/* The watchdog has not struck: something has killed it, or only the output is behind. */
+static enum script_event
+enforce_timeout(struct command *command, bool *ret_killed, struct abx_error *err)
+{
+	*ret_killed = wrapper_signal(command->envd, command->wrapper.id, SIGKILL, command->call, err) == 0;
+	if (!*ret_killed && err->code != ABX_NO_RESOURCE)
+		return error_wrap(err, "the command has run past its timeout");
+	return relay(command, CONNECT_NO_DEADLINE, err);
+}
+
+static int
+follow(struct command *command, struct abx_error *err)
+{
+	auto_json json_object *info = js_object(JS_INT("pid", command->process.pid));
+	const struct wrapper *wrapper = &command->wrapper;
+	int64_t deadline_ms = monotonic_ms() + command->timeout_s * 1000 + WATCHDOG_GRACE_MS;
+	bool killed = false;
+
+	if (epp_open(command->call, info, err) < 0)
+		return -1;
+
+	enum script_event event = relay(command, command->timeout_s > 0 ? deadline_ms : CONNECT_NO_DEADLINE, err);
+	if (event == SCRIPT_LATE)
+		event = enforce_timeout(command, &killed, err);
+	if (event == SCRIPT_FAILED)
+		return -1;
+
+	int64_t exit_code = has_ended(command) ? wrapper->exit_code : command->process.exit_code;
+	if (wrapper->timed_out || (killed && exit_code == 128 + SIGKILL))
+		return error_set(err, ABX_COMMAND_TIMEOUT, "the command timed out after %" PRId64 " s and was killed",
+		    command->timeout_s);
+	command->call->result = js_object(JS_INT("exit_code", exit_code));
+	return 0;
+}
+
+int
+command_run(const struct envd *envd, struct epp_call *call, struct abx_error *err)
+{
+	auto_command struct command command = { envd, call, .timeout_s = EPP_COMMAND_TIMEOUT_DEFAULT_S };
+	struct script how = { .call = call };
+	json_object *args = NULL;
+	const char *cmd;
+
+	if (js_read(call->params, err, JS_FIELD("cmd", &cmd, .required = true),
+		JS_FIELD("args", &args, .shape = JS_STRINGS), JS_FIELD("env", &how.envs, .shape = JS_ENVIRONMENT),
+		JS_FIELD("cwd", &how.cwd), JS_FIELD("user", &how.user), JS_FIELD("stdin", &how.keeps_stdin),
+		JS_FIELD("timeout", &command.timeout_s, .max = INT32_MAX)) < 0)
+		return -1;
+	how.cwd = is_set(how.cwd) ? how.cwd : NULL;
+	how.user = is_set(how.user) ? how.user : NULL;
+	if (wrapper_start(&command.wrapper, &command.process, envd, cmd, args, command.timeout_s, how, err) < 0)
+		return -1;
+	return follow(&command, err);
+}
+
+int
+command_run_terminal(const struct envd *envd, struct epp_call *call, struct abx_error *err)
+{
+	auto_command struct command command = { envd, call, .is_terminal = true };
+	auto_json json_object *size = processes_read_size(call->params, err);
+	auto_json json_object *envs = js_object(JS_STR("TERM", "xterm-256color"));
+	const char *shell = "/bin/bash";
+	struct terminal terminal;
+	struct abx_error ignored;
+
+	if (!js_has(envd->envs, "LANG"))
+		js_set(envs, JS_STR("LANG", "C.UTF-8"));
+	/* Without the call, so that a cancellation cannot lose the pid of a shell that has started. */
+	if (size == NULL || js_read(call->params, err, JS_FIELD("shell", &shell)) < 0 ||
+	    wrapper_start(&command.wrapper, &command.process, envd, shell, NULL, 0,
+		(struct script){ .envs = envs, .keeps_stdin = true, .terminal = size }, err) < 0)
+		return -1;
+	cloud_stream_follow(command.process.stream.http, call);
+	processes_add_terminal(&terminal, envd, command.process.pid);
+
+	int status = follow(&command, err);
+	processes_remove_terminal(&terminal);
+	if (status < 0)
+		processes_hang_up_pid(envd, command.process.pid, &ignored);
+	return status;
+}

@@ -1,0 +1,67 @@
+/*
+ * E2B's control plane and its imitations, as EPP methods.  A provider of this family fills in the dialect in its
+ * configure(), and lists the methods that its server has.
+ */
+#pragma once
+
+#include "plugins/envd/envd.h"
+
+struct control_dialect {
+	struct cloud api;
+
+	/* Where a sandbox's port is.  {port}, {id} and {domain} are filled in; without {id}, headers do the routing. */
+	const char *port_url;
+	const char *domain;     /* unless the server names another */
+	const char *connect_to; /* for the sandboxes' ports; as in struct cloud */
+	const char *user;       /* by default the template's, or "user" if its envd is too old to know that */
+
+	bool tags_templates; /* "team/name:tag" can name a template */
+	bool takes_sizes;    /* a create may have cpuCount, memoryMB and diskSizeMB; the outcome is checked */
+	bool drops_envs;     /* so a file in the sandbox keeps them, and each command is given them */
+	bool lists_by_v1;    /* GET /sandboxes, which has no pages */
+	int64_t page_size;   /* by default 100 */
+	bool resumes_by_v1;  /* POST /resume instead of /connect */
+
+	/* Optional.  Adds to the body of a create.  If it sets "gpu" there, a GPU is no longer refused. */
+	int (*shape_create)(json_object *params, json_object *body, struct abx_error *err);
+};
+
+extern struct control_dialect control;
+
+/* Sets control.api to a copy of url, with the key, if there is one, in that header; "Authorization" makes it Bearer. */
+int control_set_api(const char *name, const char *url, const char *header, const char *key, struct abx_error *err);
+
+/* ABX_CONFIG, naming the setting, unless text is a host with an optional port. */
+int control_check_host(const char *setting, const char *text, struct abx_error *err);
+
+epp_method_fn control_create, control_get, control_list, control_kill, control_set_timeout, control_pause,
+    control_resume, control_port_url, control_doctor;
+
+/* Finds the sandbox, and has envd_serve answer. */
+epp_method_fn control_serve;
+
+/* clang-format off */
+#define CONTROL_METHODS \
+	{ "sandbox.create", .run = control_create }, { "sandbox.get", .run = control_get }, \
+	{ "sandbox.connect", .run = control_get }, { "sandbox.list", .run = control_list }, \
+	{ "sandbox.kill", .run = control_kill }, { "sandbox.set_timeout", .run = control_set_timeout }, \
+	{ "ports.url", .run = control_port_url }, { "provider.doctor", .run = control_doctor }, \
+	ENVD_METHODS(control_serve)
+#define CONTROL_PAUSE_METHODS { "sandbox.pause", .run = control_pause }, { "sandbox.resume", .run = control_resume }
+/* clang-format on */
+
+/* For methods that a provider adds. */
+
+#define CONTROL_SLOW_MS 150000 /* the silence to allow while a machine starts or stops */
+#define CONTROL_PAGING ((const struct cloud_paging){ "nextToken", .next_header = "X-Next-Token" })
+
+int control_read_id(struct epp_call *call, const char **ret_id, struct abx_error *err);
+
+/* A request whose path has one {}, for the sandbox.  Its 404 is ABX_NO_SANDBOX, unless the sandbox does exist. */
+json_object *control_ask(const char *id, struct cloud_request request, struct abx_error *err);
+
+/* The EPP record of a sandbox that the server has just made for these params. */
+json_object *control_adopt(json_object *made, json_object *params, struct abx_error *err);
+
+/* Kill a sandbox, cancelled or not.  One that is gone already is no error. */
+int control_discard(const char *id, struct abx_error *err);

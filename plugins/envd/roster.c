@@ -1,0 +1,306 @@
+#include "plugins/envd/roster.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdio.h>
+
+#include "plugins/cloud/wait.h"
+#include "plugins/envd/transfer.h"
+
+#define ROSTER_MAX 16384
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
+#define ENVS_PATH "~/.abx-envs.json"
+#define ENVS_VERSION 1
+
+/* By id, each entry as its JSON text, because threads cannot share a tree. */
+static json_object *roster;
+static pthread_mutex_t roster_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static json_object *
+look_up(const char *id)
+{
+	struct js_bytes text = js_as_bytes(js_get(roster, id));
+	struct abx_error never;
+
+	return text.len > 0 ? js_parse(text.data, text.len, &never) : NULL;
+}
+
+static json_object *
+recall(const char *id)
+{
+	pthread_mutex_lock(&roster_lock);
+	json_object *entry = look_up(id);
+	pthread_mutex_unlock(&roster_lock);
+	return entry;
+}
+
+/* Each kind of answer has only some of the members, so new ones join the old. */
+static void
+remember(const char *id, json_object *news)
+{
+	pthread_mutex_lock(&roster_lock);
+	auto_json json_object *entry = look_up(id) ?: js_object();
+	js_foreach_member (member, news)
+		js_set(entry, JS_REF(member.key, member.value));
+	if (js_count(roster) >= ROSTER_MAX)
+		js_release(&roster);
+	roster = js_set_members(roster, JS_MEMBERS(JS_STR(id, js_print(entry, NULL))));
+	pthread_mutex_unlock(&roster_lock);
+}
+
+void
+roster_forget(const char *id)
+{
+	pthread_mutex_lock(&roster_lock);
+	if (roster != NULL)
+		js_remove(roster, id);
+	pthread_mutex_unlock(&roster_lock);
+}
+
+int
+control_check_host(const char *setting, const char *text, struct abx_error *err)
+{
+	const char *end = text[0] == '[' ? text + 1 + strspn(text + 1, "0123456789abcdefABCDEF:.")
+					 : text + strspn(text, NAME_CHARACTERS);
+	bool has_host = text[0] == '[' ? *end++ == ']' : end > text;
+
+	if (has_host &&
+	    (*end == '\0' || (*end == ':' && is_set(end + 1) && end[1 + strspn(end + 1, "0123456789")] == '\0')))
+		return 0;
+	return error_set(
+	    err, ABX_CONFIG, "%s must be a host with an optional port, and no scheme, user or path", setting);
+}
+
+/* The id and the domain become part of a host's name. */
+int
+roster_note(json_object *sandbox, struct abx_error *err)
+{
+	auto_json json_object *news = js_object();
+	const char *id, *domain = NULL, *envd_url = NULL;
+
+	if (js_read(sandbox, err, JS_FIELD("sandboxID", &id, .required = true), JS_FIELD("domain", &domain),
+		JS_FIELD("envdUrl", &envd_url)) < 0 ||
+	    (id[strspn(id, NAME_CHARACTERS)] != '\0' && error_set(err, ABX_PROVIDER, "\"%.80s\" is no id", id) < 0) ||
+	    (is_set(domain) && control_check_host("\"domain\"", domain, err) < 0) ||
+	    (is_set(envd_url) && cloud_check_url("\"envdUrl\"", envd_url, err) < 0))
+		return error_recode(err, ABX_PROVIDER, "the answer of %s", control.api.name);
+	for (const char *const *key =
+		 JS_CHOICES("domain", "envdUrl", "envdVersion", "envdAccessToken", "trafficAccessToken");
+	     *key != NULL; key++)
+		if (is_set(js_as_string(js_get(sandbox, *key))))
+			js_set(news, JS_REF(*key, js_get(sandbox, *key)));
+	js_set(news, JS_REF("sandboxID", js_get(sandbox, "sandboxID")),
+	    JS_OPTIONAL(JS_REF("public", cloud_member(sandbox, "network.allowPublicTraffic"))));
+	remember(id, news);
+	return 0;
+}
+
+json_object *
+roster_fetch(const char *id, struct epp_call *call, struct abx_error *err)
+{
+	auto_json json_object *detail =
+	    control_ask(id, (struct cloud_request){ "GET", "/sandboxes/{}", .call = call }, err);
+
+	return detail != NULL && roster_note(detail, err) == 0 ? take(&detail) : NULL;
+}
+
+int
+roster_check_awake(json_object *sandbox, struct abx_error *err)
+{
+	const char *id = js_as_text(js_get(sandbox, "sandboxID"));
+
+	if (!streq(js_as_text(js_get(sandbox, "state")), "paused"))
+		return 0;
+	error_set(err, ABX_BAD_VALUE, "the sandbox %s is paused", id);
+	return error_suggest(err, "Resume it first: `abx sandbox resume %s`.", id);
+}
+
+/* A sandbox's entry, and the struct envd that points into it. */
+struct route {
+	json_object *entry;
+	char *url, *code_url;
+	struct envd envd;
+};
+
+#define auto_route __attribute__((cleanup(route_release)))
+
+static void
+route_release(struct route *route)
+{
+	js_release(&route->entry);
+	free_at(&route->url);
+	free_at(&route->code_url);
+}
+
+static const char *
+member(const struct route *route, const char *key)
+{
+	return js_as_string(js_get(route->entry, key));
+}
+
+static char *
+port_url(const struct route *route, int64_t port)
+{
+	struct buf url = { 0 };
+
+	for (const char *rest = control.port_url; *rest != '\0'; rest++) {
+		if (has_prefix(rest, "{port}"))
+			buf_printf(&url, "%" PRId64, port);
+		else if (has_prefix(rest, "{id}"))
+			buf_add_text(&url, member(route, "sandboxID"));
+		else if (has_prefix(rest, "{domain}"))
+			buf_add_text(&url, member(route, "domain") ?: control.domain ?: "");
+		else {
+			buf_add(&url, rest, 1);
+			continue;
+		}
+		rest = strchr(rest, '}');
+	}
+	return buf_take(&url);
+}
+
+static int
+find_route(struct route *route, const char *id, struct epp_call *call, struct abx_error *err)
+{
+	if ((route->entry = recall(id)) == NULL) {
+		auto_json json_object *detail = roster_fetch(id, call, err);
+
+		if (detail == NULL)
+			return -1;
+		route->entry = recall(js_as_string(js_get(detail, "sandboxID"))) ?: take(&detail);
+	}
+
+	bool knows_default_user = strverscmp(member(route, "envdVersion") ?: "0", "0.4.0") >= 0;
+	route->url = xstrdup(member(route, "envdUrl")) ?: port_url(route, ENVD_PORT);
+	route->code_url = port_url(route, ENVD_CODE_PORT);
+	route->envd = (struct envd){ route->url, route->code_url, control.connect_to, member(route, "sandboxID"),
+		member(route, "envdAccessToken"), member(route, "trafficAccessToken"),
+		control.user
+		    ?: knows_default_user ? NULL
+					  : "user",
+		js_get(route->entry, "envs") };
+	return 0;
+}
+
+static int
+load_envs(struct route *route, struct abx_error *err)
+{
+	auto_buf struct buf text = { 0 };
+	auto_json json_object *file = NULL;
+	json_object *envs = NULL;
+	int64_t version;
+
+	if (transfer_load(&route->envd, ENVS_PATH, &text, err) < 0) {
+		if (err->code != ABX_NO_FILE)
+			return -1;
+	} else if ((file = js_parse(buf_text(&text), text.len, err)) == NULL ||
+	    js_read(file, err, JS_FIELD("version", &version, .required = true, .min = 1, .max = ENVS_VERSION),
+		JS_FIELD("envs", &envs, .shape = JS_ENVIRONMENT)) < 0) {
+		error_recode(err, ABX_FILE, "the sandbox's variables in " ENVS_PATH);
+		return error_suggest(err, "Mend or remove that file.");
+	}
+	js_set(route->entry, JS_OWN("envs", js_copy(envs)));
+	route->envd.envs = js_get(route->entry, "envs");
+	return 0;
+}
+
+static void
+remember_envs(const struct route *route)
+{
+	auto_json json_object *news =
+	    js_object(JS_STR("sandboxID", route->envd.sandbox_id), JS_REF("envs", route->envd.envs));
+
+	remember(route->envd.sandbox_id, news);
+}
+
+/* A file follows the sandbox to another machine and into its snapshots; unlike metadata, no list shows it. */
+int
+roster_keep_envs(const char *id, json_object *envs, struct abx_error *err)
+{
+	auto_route struct route route = { 0 };
+	struct js_bytes text;
+
+	if (js_count(envs) == 0)
+		return 0;
+	if (find_route(&route, id, NULL, err) < 0 || load_envs(&route, err) < 0)
+		return error_wrap(err, "cannot keep \"envs\"");
+	js_foreach_member (variable, envs)
+		js_set(route.envd.envs, JS_REF(variable.key, variable.value));
+
+	auto_json json_object *file = js_object(JS_INT("version", ENVS_VERSION), JS_REF("envs", route.envd.envs));
+	struct envd bare = route.envd;
+	bare.envs = NULL;
+	text.data = js_print(file, &text.len);
+	if (transfer_save(&bare, ENVS_PATH, text, 0600, err) < 0)
+		return error_wrap(err, "cannot keep \"envs\"");
+	remember_envs(&route);
+	return 0;
+}
+
+static int
+serve(struct route *route, struct epp_call *call, struct abx_error *err)
+{
+	if (control.drops_envs && route->envd.envs == NULL &&
+	    list_index(JS_CHOICES("exec.pipe", "pty.pipe", "code.run"), call->method) >= 0) {
+		if (load_envs(route, err) < 0)
+			return -1;
+		remember_envs(route);
+	}
+	return envd_serve(&route->envd, call, err);
+}
+
+int
+control_serve(struct epp_call *call, struct abx_error *err)
+{
+	auto_route struct route route = { 0 };
+	struct abx_error verdict;
+	const char *id;
+
+	if (control_read_id(call, &id, err) < 0 || find_route(&route, id, call, err) < 0)
+		return -1;
+	if (serve(&route, call, err) == 0)
+		return 0;
+	if (!envd_unreached(err) || cloud_sleep(call, 0, &verdict) < 0)
+		return -1;
+
+	auto_json json_object *detail = roster_fetch(id, call, &verdict);
+	if (detail == NULL ? verdict.code == ABX_NO_SANDBOX : roster_check_awake(detail, &verdict) < 0)
+		*err = verdict;
+	return -1;
+}
+
+/* Only a connect tells a private sandbox's token.  It never shortens the lifetime, but it would end a pause. */
+static int
+fetch_traffic_token(struct route *route, const char *id, struct epp_call *call, struct abx_error *err)
+{
+	auto_json json_object *detail = roster_fetch(id, call, err), *body = js_object(JS_INT("timeout", 1));
+	const struct cloud_request request = { "POST", "/sandboxes/{}/connect", .json = body, .call = call };
+	auto_json json_object *answer =
+	    detail == NULL || roster_check_awake(detail, err) < 0 ? NULL : control_ask(id, request, err);
+
+	route_release(route);
+	return answer == NULL || roster_note(answer, err) < 0 ? -1 : find_route(route, id, call, err);
+}
+
+int
+control_port_url(struct epp_call *call, struct abx_error *err)
+{
+	auto_route struct route route = { 0 };
+	const char *id;
+	int64_t port;
+
+	if (control_read_id(call, &id, err) < 0 ||
+	    js_read(call->params, err, JS_FIELD("port", &port, .required = true, .min = 1, .max = UINT16_MAX)) < 0 ||
+	    find_route(&route, id, call, err) < 0)
+		return -1;
+	if (js_is_bool(js_get(route.entry, "public"), false) && route.envd.traffic_token == NULL &&
+	    fetch_traffic_token(&route, id, call, err) < 0)
+		return -1;
+
+	auto_free char *url = port_url(&route, port), *digits = xformat("%" PRId64, port);
+	json_object *headers = js_object(JS_OPTIONAL(JS_STR("E2b-Traffic-Access-Token", route.envd.traffic_token)));
+	if (strstr(control.port_url, "{id}") == NULL)
+		js_set(headers, JS_STR("E2b-Sandbox-Id", route.envd.sandbox_id), JS_STR("E2b-Sandbox-Port", digits));
+	call->result = js_object(JS_STR("url", url), JS_OWN("headers", headers));
+	return 0;
+}

@@ -1,0 +1,20 @@
+/*
+ * How to reach each sandbox: its domain and tokens, remembered so that a command costs one request.  It is only a
+ * cache; whatever is missing is asked for again.
+ */
+#pragma once
+
+#include "plugins/envd/control.h"
+
+/* Remember what a server's description of a sandbox says. */
+int roster_note(json_object *sandbox, struct abx_error *err);
+void roster_forget(const char *id);
+
+/* Ask the server for its description, and note it. */
+json_object *roster_fetch(const char *id, struct epp_call *call, struct abx_error *err);
+
+/* An error if the description is that of a paused sandbox. */
+int roster_check_awake(json_object *sandbox, struct abx_error *err);
+
+/* For a server that drops a new sandbox's variables: add these to those in the sandbox's own file. */
+int roster_keep_envs(const char *id, json_object *envs, struct abx_error *err);

@@ -1,0 +1,95 @@
+#!/bin/sh
+# Runs in the sandbox; wrapper.h says why.  Its own processes have ABX_WRAPPER=ID, and the command's ABX_COMMAND=ID.
+
+marked() {
+	grep -lF "$1=$abx_id" /proc/[0-9]*/environ | cut -d/ -f3
+}
+
+children() {
+	grep -lE "^PPid:.($(IFS='|' && echo "$*"))\$" /proc/[0-9]*/status | cut -d/ -f3
+}
+
+# without "PID..." PID...
+without() {
+	known=" $1 "
+	shift
+	for pid; do
+		case $known in *[!0-9]"$pid"[!0-9]*) ;; *) echo "$pid" ;; esac
+	done
+}
+
+# shellcheck disable=SC2046,SC2086
+own_process() {
+	below=$(children $(marked ABX_WRAPPER))
+	without "$(marked ABX_WRAPPER)" $below
+}
+
+# What is stopped cannot fork, so the search ends.
+# shellcheck disable=SC2046,SC2086
+kill_tree() {
+	tree=
+	found=$(own_process && marked ABX_COMMAND)
+	while [ -n "$found" ]; do
+		kill -STOP $found
+		tree="$tree $found"
+		found=$(without "$tree" $(children $found && marked ABX_COMMAND))
+	done
+	kill -KILL $tree
+}
+
+watchdog() {
+	PATH=/usr/bin:/bin:$PATH
+	trap 'kill -KILL $!; exit' TERM
+	sleep "$1" &
+	wait $! || exit
+	trap '' TERM
+	kill_tree
+	exit 124
+}
+
+# run TIMEOUT KEEPS_STDIN [WORD...]: the command is the quoted words in ABX_WORDS, then these.
+run() {
+	abx_id=$ABX_WRAPPER abx_watchdog=
+	exec 3>&2 2>/dev/null
+	[ "$2" = true ] || exec </dev/null
+	if [ "$1" != 0 ]; then
+		(exec >/dev/null 3>&- && watchdog "$1") &
+		abx_watchdog=$!
+	fi
+	shift 2
+	trap : INT QUIT
+	(
+		eval "set -- $ABX_WORDS \"\$@\""
+		unset ABX_SCRIPT ABX_WORDS ABX_WRAPPER
+		export ABX_COMMAND="$abx_id"
+		exec "$@" 2>&3 3>&-
+	)
+	abx_status=$? abx_ending=E
+	if [ -n "$abx_watchdog" ]; then
+		kill "$abx_watchdog"
+		wait "$abx_watchdog"
+		[ $? != 124 ] || abx_ending=T
+	fi
+	printf '\301%s%s%03d' "$abx_id" $abx_ending $abx_status
+	printf '\301%s%s%03d' "$abx_id" $abx_ending $abx_status >&3
+	exit $abx_status
+}
+
+# signal ID NUMBER.  A command that has only just been started may not be there yet.
+signal() {
+	abx_id=$1 PATH=/usr/bin:/bin:$PATH
+	exec 2>/dev/null
+	until target=$(own_process) && [ -n "$target" ]; do
+		[ -n "$(marked ABX_WRAPPER)" ] || exit 3
+	done
+	# shellcheck disable=SC2086
+	if [ "$2" = 9 ]; then kill_tree; else kill "-$2" $target; fi
+	exit 0
+}
+
+running() {
+	PATH=/usr/bin:/bin:$PATH
+	cat /proc/[0-9]*/environ 2>/dev/null | tr '\0' '\n' | sed -n 's/^ABX_WRAPPER=//p'
+}
+
+"$@"
