@@ -11,7 +11,6 @@
 
 #define SOURCE_MAX (16 * MIB) /* what the engine takes in one request */
 #define READ_SIZE (64 * KIB)
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 #define LANGUAGE_FLAG FLAG("language", 'l', FLAG_TEXT, "NAME", "python (the default), javascript or bash")
 

@@ -8,9 +8,10 @@
 #include "cli/launch.h"
 #include "cli/output.h"
 #include "engine/home.h"
+#include "engine/options.h"
 
-/* A provider that ignores both `shutdown` and SIGTERM holds the engine up for 6 s. */
-#define STOP_TIMEOUT_S 10
+/* Open requests hold the engine up for --drain-timeout, and then a provider that will not go for 3 s. */
+#define STOP_TIMEOUT_S 60
 
 static int
 handle_serve(struct invocation *inv, struct abx_error *err)
@@ -29,22 +30,48 @@ handle_serve(struct invocation *inv, struct abx_error *err)
 	return error_errno(err, ABX_INTERNAL, "cannot run %s", argv.items[0]);
 }
 
+static void
+show_children(json_object *children)
+{
+	auto_json json_object *rows = js_array();
+
+	js_foreach (child, children) {
+		auto_free char *memory = xformat("%.1Lf MB", js_as_number(js_get(child, "memory_bytes")) / 1e6);
+
+		js_append(rows,
+		    js_object(JS_REF("Provider", js_get(child, "provider")), JS_REF("PID", js_get(child, "pid")),
+			JS_STR("Memory", memory), JS_REF("Open calls", js_get(child, "open_calls")),
+			JS_REF("Restarts", js_get(child, "restarts")),
+			JS_REF("Last error", js_get(child, "last_error"))));
+	}
+	output_line("%s", "");
+	output_table(rows);
+}
+
 static int
 handle_status(struct invocation *, struct abx_error *)
 {
 	struct engine_record record;
 	auto_json json_object *health = discovery_find(&record);
 	auto_json json_object *status = js_object(JS_BOOL("running", health != NULL));
+	auto_json json_object *answer = NULL;
 	auto_free char *file = home_path("engine.json");
+	struct abx_error unknown;
 
 	if (health != NULL)
 		js_set(status, JS_INT("pid", record.pid), JS_STR("host", ENGINE_HOST), JS_INT("port", record.port),
 		    JS_REF("protocol", js_get(health, "protocol")), JS_REF("version", js_get(health, "version")),
 		    JS_REF("sessions", js_get(health, "sessions")), JS_STR("file", file));
+	/* The Node.js engine has no such route. */
+	if (health != NULL && http_call(NULL, &answer, &unknown, "GET", "/children", .engine = &record) == 0 &&
+	    output.json)
+		js_set(status, JS_REF("children", js_get(answer, "children")));
 	if (health != NULL || output.json)
 		output_record(status);
 	else
 		output_line("No engine is running");
+	if (!output.json && js_count(js_get(answer, "children")) > 0)
+		show_children(js_get(answer, "children"));
 	return health == NULL;
 }
 
@@ -72,18 +99,16 @@ handle_stop(struct invocation *, struct abx_error *err)
 	return 0;
 }
 
+#define SERVE_FLAG(name, value, help) FLAG(name, 0, FLAG_TEXT, value, help),
+
 static const struct command engine_serve = {
 	.name = "serve",
 	.summary = "Run the engine in the foreground",
-	.flags = FLAGS(
-	    FLAG("idle-timeout", 0, FLAG_INT, "S", "Exit after this long without a request; 0 is never (default: 900)"),
-	    FLAG("session-timeout", 0, FLAG_INT, "S", "Close a session that is unused this long (default: 600)"),
-	    FLAG(
-		"port", 0, FLAG_INT, "PORT", "The port on " ENGINE_HOST " (default: any free one)", .max = UINT16_MAX)),
+	.flags = (const struct flag[]){ SERVE_OPTIONS(SERVE_FLAG){ 0 } },
 	.handler = handle_serve,
 };
 
-static const struct command engine_status = { "status", "Show the engine; exit 1 if none runs",
+static const struct command engine_status = { "status", "Show the engine and its providers; exit 1 if none runs",
 	.handler = handle_status };
 
 static const struct command engine_stop = { "stop", "Stop the engine; sandboxes live on", .handler = handle_stop };

@@ -6,10 +6,10 @@
 #include "cli/interrupt.h"
 #include "cli/output.h"
 #include "engine/descriptor.h"
+#include "epp/text.h"
 
 #define INPUT_FILE_MAX (16 * MIB) /* the engine's limit is on the compact form */
 #define READ_SIZE (64 * KIB)
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static int
 handle_list(struct invocation *inv, struct abx_error *err)

@@ -8,10 +8,11 @@
 
 #define KEEP_S 3600
 
+/* 0 leaves it to the engine. */
 static int64_t
 lease_seconds(const struct invocation *inv, bool renewable)
 {
-	int64_t usual = flag_given(inv, "keep") || !renewable ? KEEP_S : EPP_LIFETIME_DEFAULT_S;
+	int64_t usual = flag_given(inv, "keep") || !renewable ? KEEP_S : 0;
 
 	if (!renewable)
 		usual = (int64_t)min_size(usual + flag_int(inv, "timeout", 0), EPP_LIFETIME_MAX_S);
@@ -66,6 +67,7 @@ handle_run(struct invocation *inv, struct abx_error *err)
 	auto_connection struct connection connection = { 0 };
 	auto_job struct job job = { &connection, .collects = output.json };
 	auto_strv struct strv uploads = { 0 };
+	auto_json json_object *record = NULL;
 	struct abx_error fault;
 
 	if (job_prepare(&job, inv, 0, err) < 0 || upload_plan(&uploads, inv, err) < 0 ||
@@ -74,8 +76,10 @@ handle_run(struct invocation *inv, struct abx_error *err)
 
 	bool keep = flag_given(inv, "keep"), renewable = connection_has(&connection, EPP_TIMEOUT);
 	struct lease lease = { .connection = &connection, .seconds = lease_seconds(inv, renewable) };
-	if (sandbox_create(&connection, inv, flag_text(inv, "template", NULL), lease.seconds, NULL, err) < 0)
+	if (sandbox_create(&connection, inv, flag_text(inv, "template", NULL), lease.seconds, &record, err) < 0)
 		return -1;
+	if (lease.seconds == 0)
+		lease.seconds = (int64_t)js_as_number(js_get(js_get(record, "info"), "timeout"));
 	if (keep)
 		output_notice("keeping %s", connection.reference);
 

@@ -31,7 +31,7 @@ static int
 handle_create(struct invocation *inv, struct abx_error *err)
 {
 	const char *template = flag_text(inv, "template", operand(inv, 0));
-	int64_t lifetime_s = flag_int(inv, "timeout", EPP_LIFETIME_DEFAULT_S);
+	int64_t lifetime_s = flag_int(inv, "timeout", 0);
 	auto_connection struct connection connection = { 0 };
 	auto_strv struct strv uploads = { 0 };
 	auto_json json_object *record = NULL;

@@ -5,12 +5,14 @@
 #include <err.h>
 
 #include "engine/home.h"
+#include "engine/options.h"
 
 /* Anything else, such as --help or a global flag, needs the CLI's parser. */
 static bool
 is_plain_serve(int argc, char **argv)
 {
-	static const char *const options[] = { "--idle-timeout", "--session-timeout", "--port", NULL };
+#define SPELLED(name, value, help) "--" name,
+	static const char *const options[] = { SERVE_OPTIONS(SPELLED) NULL };
 
 	if (argc < 4 || !streq(argv[1], "provider") || !streq(argv[2], "engine") || !streq(argv[3], "serve"))
 		return false;

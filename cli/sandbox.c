@@ -22,8 +22,8 @@ sandbox_create(struct connection *connection, const struct invocation *inv, cons
 		{ "gpu", "gpu" },
 		{ "request-timeout", "request_timeout" },
 	};
-	auto_json json_object *body =
-	    js_object(JS_OPTIONAL(JS_STR("template", template)), JS_INT("timeout", lifetime_s));
+	auto_json json_object *body = js_object(JS_OPTIONAL(JS_STR("template", template)),
+	    JS_OPTIONAL(JS_OWN("timeout", lifetime_s > 0 ? js_int(lifetime_s) : NULL)));
 
 	for (size_t i = 0; i < countof(passed); i++)
 		js_set(body, JS_OPTIONAL(JS_REF(passed[i].member, flag_value(inv, passed[i].flag))));
@@ -68,12 +68,13 @@ static void
 renew_lease(void *arg)
 {
 	const struct lease *lease = arg;
-	int period_ms = (int)(lease->seconds * 1000 / RENEWALS_PER_LEASE);
+	int64_t seconds = lease->seconds > 0 ? lease->seconds : EPP_LIFETIME_DEFAULT_S;
+	int period_ms = (int)(seconds * 1000 / RENEWALS_PER_LEASE);
 	struct abx_error err;
 
 	/* A sandbox that does expire is reported by the call that misses it. */
 	for (int pause_ms = period_ms; !interrupt_wait(pause_ms);)
-		pause_ms = sandbox_renew(lease->connection, lease->seconds, 0, &err) == 0
+		pause_ms = sandbox_renew(lease->connection, seconds, 0, &err) == 0
 		    ? period_ms
 		    : (int)min_size(period_ms, RENEW_RETRY_MS);
 }

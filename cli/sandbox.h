@@ -4,7 +4,8 @@
 #include "cli/connection.h"
 #include "cli/interrupt.h"
 
-/* Create one from the flags of CREATE_FLAGS and select it.  ret_record, the engine's answer, may be NULL. */
+/* Create one from the flags of CREATE_FLAGS and select it.  A lifetime of 0 is the engine's default.  ret_record, the
+ * engine's answer, may be NULL. */
 int sandbox_create(struct connection *connection, const struct invocation *inv, const char *template,
     int64_t lifetime_s, json_object **ret_record, struct abx_error *err);
 
@@ -22,7 +23,7 @@ int sandbox_renew(const struct connection *connection, int64_t lifetime_s, int g
 struct lease {
 	struct worker worker;
 	const struct connection *connection;
-	int64_t seconds;
+	int64_t seconds; /* 0 if the provider does not tell */
 };
 
 int lease_start(struct lease *lease, struct abx_error *err);

@@ -10,10 +10,10 @@
 #include "engine/catalog.h"
 #include "engine/home.h"
 #include "engine/toml.h"
+#include "epp/text.h"
 #include "epp/tree.h"
 
 #define FILE_MAX MIB
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define DEFAULT_PROVIDER_PATH "core.provider"
 
 char *

@@ -42,6 +42,43 @@ paths:
       responses: &ok
         "200": {$ref: "#/components/responses/Ok"}
         default: *error
+  /metrics:
+    get:
+      operationId: metrics
+      summary: Counters and gauges for Prometheus
+      responses:
+        "200":
+          description: The text exposition format
+          content:
+            text/plain: {}
+        default: *error
+  /children:
+    get:
+      operationId: listChildren
+      summary: The provider processes that run or have failed
+      responses:
+        "200":
+          description: Oldest first
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [children]
+                properties:
+                  children:
+                    type: array
+                    items:
+                      type: object
+                      additionalProperties: false
+                      required: [provider, pid, memory_bytes, open_calls, restarts, last_error]
+                      properties:
+                        provider: {type: string}
+                        pid: {type: [integer, "null"]}
+                        memory_bytes: {type: integer, description: Resident}
+                        open_calls: {type: integer}
+                        restarts: {type: integer}
+                        last_error: {type: [string, "null"]}
+        default: *error
   /providers:
     get:
       operationId: listProviders

@@ -36,9 +36,12 @@ libexec_abx_abx_engine_SOURCES = \
 	engine/loop.c engine/loop.h \
 	engine/names.c engine/names.h \
 	engine/main.c \
+	engine/metrics.c engine/metrics.h \
+	engine/options.h \
 	engine/output.c engine/output.h \
 	engine/process.c engine/process.h \
 	engine/prune.c engine/prune.h \
+	engine/quota.c engine/quota.h \
 	engine/rbtree.h \
 	engine/record.c engine/record.h \
 	engine/request.c engine/request.h \
@@ -53,6 +56,7 @@ libexec_abx_abx_engine_SOURCES = \
 	engine/routes_sandbox.c \
 	engine/routes_snapshot.c \
 	engine/rpc.c engine/rpc.h \
+	engine/service.c engine/service.h \
 	engine/session.c engine/session.h \
 	engine/snapshots.c engine/snapshots.h \
 	engine/terminal.c engine/terminal.h \

@@ -1,5 +1,7 @@
 #include "engine/child.h"
 
+#include "engine/log.h"
+#include "engine/metrics.h"
 #include "engine/process.h"
 
 #define RUNNING_MAX 256
@@ -10,6 +12,7 @@
 /* The children that have a process, least recently used first. */
 static TAILQ_HEAD(, child) running = TAILQ_HEAD_INITIALIZER(running);
 static size_t running_count;
+static TAILQ_HEAD(, child) all = TAILQ_HEAD_INITIALIZER(all);
 
 static struct rpc_peer *
 detach_process(struct child *child)
@@ -46,11 +49,16 @@ schedule_start(struct child *child)
 }
 
 static void
-on_lost(void *arg)
+on_lost(const struct abx_error *err, void *arg)
 {
 	struct child *child = arg;
 	struct launch *launch = child->launch;
 	bool was_ready = child->state == CHILD_READY;
+
+	metrics_count_provider(launch->plugin->manifest->id, PROVIDER_FAILED);
+	child->was_lost = true;
+	free(child->last_error);
+	child->last_error = xformat("[%s] %s", error_kinds[err->code].code, err->msg);
 
 	/* One death is bad luck, and costs no wait. */
 	launch->early_deaths = monotonic_ms() - child->started_ms < EARLY_DEATH_MS ? launch->early_deaths + 1 : 0;
@@ -173,6 +181,11 @@ start(void *arg)
 	child->started_ms = monotonic_ms();
 	TAILQ_INSERT_TAIL(&running, child, entry);
 	running_count++;
+	metrics_count_provider(plugin->manifest->id, PROVIDER_STARTED);
+	log_event(LOG_NOTICE, child->was_lost ? "provider_restart" : "provider_start",
+	    LOG_TEXT("provider", plugin->manifest->id), LOG_NUMBER("pid", rpc_pid(child->peer)));
+	child->restarts += child->was_lost;
+	child->was_lost = false;
 
 	auto_free char *data_dir = process_data_dir(plugin);
 	auto_json json_object *params = js_object(JS_STR("protocol", EPP_PROTOCOL),
@@ -190,6 +203,7 @@ child_new(struct launch *launch)
 	struct child *child = xalloc(sizeof(*child));
 
 	child->launch = launch;
+	TAILQ_INSERT_TAIL(&all, child, among_all);
 	TAILQ_INIT(&child->waiters);
 	timer_init(&child->back_off, start, child);
 	return child_ref(child);
@@ -211,6 +225,8 @@ child_release(struct child **slot)
 		return;
 	watch_stop(&child->back_off);
 	close_process(child);
+	TAILQ_REMOVE(&all, child, among_all);
+	free(child->last_error);
 	free(child);
 }
 
@@ -240,6 +256,33 @@ int64_t
 child_call_timeout_ms(const struct child *child)
 {
 	return child->launch->plugin->manifest->call_timeout_ms;
+}
+
+json_object *
+child_describe_all(void)
+{
+	json_object *rows = js_array();
+	struct child *child;
+
+	TAILQ_FOREACH (child, &all, among_all) {
+		struct rpc_peer *peer = child->peer;
+
+		if (peer == NULL && child->last_error == NULL)
+			continue;
+		js_append(rows,
+		    js_object(JS_STR("provider", child->launch->plugin->manifest->id),
+			JS_OWN("pid", peer != NULL ? js_int(rpc_pid(peer)) : NULL),
+			JS_INT("memory_bytes", peer != NULL ? (int64_t)process_memory(rpc_pid(peer)) : 0),
+			JS_INT("open_calls", peer != NULL ? (int64_t)rpc_open_calls(peer) : 0),
+			JS_INT("restarts", child->restarts), JS_STR("last_error", child->last_error)));
+	}
+	return rows;
+}
+
+size_t
+child_count(void)
+{
+	return running_count;
 }
 
 void

@@ -26,7 +26,11 @@ struct child {
 	struct op handshake;
 	struct op_queue waiters;
 	struct watch back_off;
-	TAILQ_ENTRY(child) entry;
+	TAILQ_ENTRY(child) entry, among_all;
+
+	bool was_lost;
+	unsigned restarts;
+	char *last_error;
 };
 
 struct child *child_new(struct launch *launch);
@@ -39,6 +43,10 @@ bool child_ready(struct child *child);
 void child_await(struct child *child, struct op *op, op_done_fn *done, void *arg);
 
 int64_t child_call_timeout_ms(const struct child *child);
+
+/* [{provider, pid, memory_bytes, open_calls, restarts, last_error}] of those that run or have failed. */
+json_object *child_describe_all(void);
+size_t child_count(void); /* of those that run */
 
 /* Close every process, as the engine stops. */
 void child_close_all(void);

@@ -3,6 +3,7 @@
 #include "engine/ledger.h"
 #include "engine/log.h"
 #include "engine/names.h"
+#include "engine/quota.h"
 #include "engine/record.h"
 #include "engine/roster.h"
 
@@ -35,6 +36,7 @@ static void
 creation_end(struct creation *creation, json_object *sandbox, const struct abx_error *err)
 {
 	LIST_REMOVE(creation, entry);
+	quota_give_back(1);
 	op_queue_finish(&creation->waiters, sandbox, err);
 	child_release(&creation->child);
 	account_release(&creation->account);
@@ -230,10 +232,10 @@ create_default_params(const struct account *account)
 {
 	json_object *options = account->launch.settings.options;
 
-	return js_object(JS_STR("template", "base"), JS_INT("timeout", EPP_LIFETIME_DEFAULT_S),
-	    JS_OWN("metadata", js_object()), JS_OWN("envs", js_object()), JS_NULL("cpu"), JS_NULL("memory"),
-	    JS_NULL("disk"), JS_NULL("gpu"), JS_NULL("request_timeout"),
-	    JS_OPTIONAL(JS_REF("options", js_count(options) > 0 ? options : NULL)));
+	return js_object(JS_STR("template", "base"), JS_INT("timeout", quota.default_lifetime_s),
+	    JS_OWN("metadata", js_object()), JS_OWN("envs", js_object()), JS_NULL("cpu"),
+	    JS_OWN("memory", quota_default_memory(account)), JS_NULL("disk"), JS_NULL("gpu"),
+	    JS_NULL("request_timeout"), JS_OPTIONAL(JS_REF("options", js_count(options) > 0 ? options : NULL)));
 }
 
 static int
@@ -335,6 +337,8 @@ create_sandbox(struct request *req, struct abx_error *err)
 
 	if (answered != 0)
 		return answered < 0 ? -1 : 0;
+	if (quota_admit(params, 1, err) < 0)
+		return -1;
 
 	struct creation *creation = xalloc(sizeof(*creation));
 	*creation = plan;

@@ -12,7 +12,7 @@
 
 #define RECORD_MAX (64 * KIB)
 #define HEALTH_TIMEOUT_S 3
-#define CLAIM_TIMEOUT_MS 5000
+#define CLAIM_TIMEOUT_MS 8000 /* longer than an engine drains by default */
 #define CLAIM_POLL_US 5000
 
 static int lock_fd = -1;
@@ -91,10 +91,11 @@ discovery_find(struct engine_record *ret_record)
 }
 
 int
-discovery_claim(struct engine_record *ret_other, struct abx_error *err)
+discovery_claim(bool evict, struct engine_record *ret_other, struct abx_error *err)
 {
 	auto_free char *path = home_path("engine.lock");
 	auto_free char *pid = xformat("%d", getpid());
+	pid_t evicted = 0;
 
 	/* Whoever holds the lock may be starting or exiting, so wait until it answers or lets go. */
 	for (int64_t deadline = monotonic_ms() + CLAIM_TIMEOUT_MS; monotonic_ms() < deadline; usleep(CLAIM_POLL_US)) {
@@ -105,9 +106,11 @@ discovery_claim(struct engine_record *ret_other, struct abx_error *err)
 
 		/* Ask even with the lock in hand: the Node.js engine takes none. */
 		auto_json json_object *health = discovery_find(ret_other);
-		if (health != NULL)
+		if (health != NULL && !evict)
 			return 0;
-		if (fd < 0)
+		if (health != NULL && ret_other->pid != evicted)
+			kill(evicted = ret_other->pid, SIGTERM);
+		if (health != NULL || fd < 0)
 			continue;
 		if (write_all(fd, pid, strlen(pid)) < 0 || ftruncate(fd, (off_t)strlen(pid)) < 0)
 			return error_errno(err, ABX_INTERNAL, "cannot write %s", path);

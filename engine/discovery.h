@@ -18,8 +18,9 @@ json_object *discovery_find(struct engine_record *ret_record);
 /* A blocking socket to that engine, whose reads and writes give up after timeout_s (0 for never); or -1. */
 int discovery_connect(const struct engine_record *record, int timeout_s);
 
-/* Take the lock: 1 if this process is now the engine, 0 if the one in *ret_other is. */
-int discovery_claim(struct engine_record *ret_other, struct abx_error *err);
+/* Take the lock: 1 if this process is now the engine, 0 if the one in *ret_other is.  With evict, that one is stopped.
+ */
+int discovery_claim(bool evict, struct engine_record *ret_other, struct abx_error *err);
 int discovery_publish(const struct engine_record *record, struct abx_error *err);
 
 /* Remove both files and let go of the lock. */

@@ -2,6 +2,7 @@
 
 #include "engine/create.h"
 #include "engine/log.h"
+#include "engine/quota.h"
 #include "engine/record.h"
 #include "engine/roster.h"
 #include "engine/snapshots.h"
@@ -13,7 +14,7 @@ struct fork {
 	struct chore chore;
 	json_object *params; /* of the native call, and the source of the creates' */
 	json_object *made;
-	int64_t count, timeout_s, started;
+	int64_t count, places_held, timeout_s, started;
 	size_t lanes_busy, killed;
 	struct step lanes[LANES_MAX];
 	bool failed;
@@ -25,6 +26,7 @@ fork_release(struct chore *chore)
 {
 	struct fork *fork = (struct fork *)chore;
 
+	quota_give_back(fork->places_held);
 	js_release(&fork->params);
 	js_release(&fork->made);
 }
@@ -46,6 +48,8 @@ note_record(struct fork *fork, json_object *record)
 	if (sandbox != NULL) {
 		roster_add(fork->chore.account, js_get(sandbox, "info"), fork->timeout_s);
 		js_append(fork->made, sandbox);
+		fork->places_held--;
+		quota_give_back(1);
 	} else {
 		error_recode(&fault, ABX_PROTOCOL, "the provider's answer");
 		note_failure(fork, &fault);
@@ -191,17 +195,17 @@ on_source(json_object *record, const struct abx_error *err, void *arg)
 int
 fork_sandbox(struct request *req, struct abx_error *err)
 {
-	int64_t count = 1, timeout = EPP_LIFETIME_DEFAULT_S;
+	int64_t count = 1, timeout = quota.default_lifetime_s;
 	json_object *metadata = NULL;
 
 	if (js_read(req->body, err, JS_FIELD("count", &count, .min = 1, .max = FORK_COUNT_MAX),
 		JS_FIELD("timeout", &timeout, .min = 1, .max = EPP_LIFETIME_MAX_S),
 		JS_FIELD("metadata", &metadata, .shape = JS_STRING_MAP)) < 0 ||
-	    create_check_metadata(metadata, err) < 0)
+	    create_check_metadata(metadata, err) < 0 || quota_admit(req->body, count, err) < 0)
 		return -1;
 
 	struct fork *fork = chore_begin(req, sizeof(*fork), fork_release);
-	fork->count = count;
+	fork->count = fork->places_held = count;
 	fork->timeout_s = timeout;
 	fork->made = js_array();
 	fork->params = request_params(

@@ -1,6 +1,7 @@
 #include "engine/http.h"
 
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <microhttpd.h>
 #include <netinet/tcp.h>
 #include <poll.h>
@@ -13,6 +14,7 @@
 #define BACKLOG_HIGH (256 * KIB)
 #define SEND_BLOCK (256 * KIB)
 #define ENDLESS_DISCARD_MAX GIB
+#define RETRY_AFTER_S "5"
 
 struct connection {
 	LIST_ENTRY(connection) entry;
@@ -54,6 +56,7 @@ static struct watch activity, next_run, hang_ups;
 static int hang_up_fd;
 static LIST_HEAD(, connection) connections;
 static size_t exchanges;
+static watch_fn *on_drained;
 static uint64_t batch;
 static int64_t last_exchange_ms;
 
@@ -66,6 +69,8 @@ run(void *)
 	MHD_run(mhd);
 	if (MHD_get_timeout(mhd, &wait_ms) == MHD_YES)
 		timer_start(&next_run, (int64_t)wait_ms);
+	if (on_drained != NULL && exchanges == 0)
+		on_drained(NULL);
 }
 
 /* False if the client has gone, so that there is nothing to wait for. */
@@ -165,6 +170,8 @@ send_or_wait(struct http *http)
 	if (http->response == NULL || premature)
 		return suspend(http->connection) ? MHD_YES : MHD_NO;
 	http->queued = true;
+	if (on_drained != NULL && http->upgrade == NULL)
+		MHD_add_response_header(http->response, MHD_HTTP_HEADER_CONNECTION, "close");
 	return MHD_queue_response(http->connection->mhd, http->status, http->response);
 }
 
@@ -229,32 +236,33 @@ keep_encoded(void *, struct MHD_Connection *, char *text)
 	return strlen(text);
 }
 
-static int
-open_listener(int *port, struct abx_error *err)
+int
+http_open_listener(int port, struct abx_error *err)
 {
 	struct sockaddr_in address = {
-		.sin_family = AF_INET, .sin_port = htons(*port), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)
+		.sin_family = AF_INET, .sin_port = htons(port), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)
 	};
-	socklen_t len = sizeof(address);
 	auto_fd int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
 	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) < 0 ||
-	    bind(fd, (struct sockaddr *)&address, len) < 0 || listen(fd, SOMAXCONN) < 0 ||
-	    getsockname(fd, (struct sockaddr *)&address, &len) < 0) {
-		error_errno(err, ABX_INTERNAL, "cannot listen on 127.0.0.1:%d", *port);
+	    bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 || listen(fd, SOMAXCONN) < 0) {
+		error_errno(err, ABX_INTERNAL, "cannot listen on 127.0.0.1:%d", port);
 		return error_suggest(err, "Choose another --port, or leave it out for any free one.");
 	}
-	*port = ntohs(address.sin_port);
 	return take_fd(&fd);
 }
 
 int
-http_listen(int port, const struct http_server *hooks, struct abx_error *err)
+http_serve(int listener, const struct http_server *hooks, struct abx_error *err)
 {
-	int listener = open_listener(&port, err);
+	struct sockaddr_in address = { 0 };
 
-	if (listener < 0)
-		return -1;
+	if (getsockname(listener, (struct sockaddr *)&address, &(socklen_t){ sizeof(address) }) < 0 ||
+	    address.sin_family != AF_INET || address.sin_addr.s_addr != htonl(INADDR_LOOPBACK)) {
+		error_set(err, ABX_CONFIG, "the engine listens only on 127.0.0.1, and was given another socket");
+		return error_suggest(err, "Write ListenStream=127.0.0.1:PORT in its socket unit.");
+	}
+	fcntl(listener, F_SETFD, FD_CLOEXEC);
 	server = hooks;
 	last_exchange_ms = monotonic_ms();
 	hang_up_fd = epoll_create1(EPOLL_CLOEXEC);
@@ -276,7 +284,22 @@ http_listen(int port, const struct http_server *hooks, struct abx_error *err)
 	watch_set(&activity, true);
 	watch_init(&hang_ups, hang_up_fd, EV_READ, notice_hang_ups, NULL);
 	watch_set(&hang_ups, true);
-	return port;
+	return ntohs(address.sin_port);
+}
+
+void
+http_drain(watch_fn *done)
+{
+	/* Closed, not shut down: the service manager may hold it too, and queue clients for the next engine. */
+	close(MHD_quiesce_daemon(mhd));
+	on_drained = done;
+	watch_poke(&activity);
+}
+
+size_t
+http_exchanges(void)
+{
+	return exchanges;
 }
 
 void
@@ -330,6 +353,12 @@ const char *
 http_header(const struct http *http, const char *name)
 {
 	return MHD_lookup_connection_value(http->connection->mhd, MHD_HEADER_KIND, name);
+}
+
+int
+http_status(const struct http *http)
+{
+	return http->queued ? http->status : 0;
 }
 
 bool
@@ -413,6 +442,8 @@ set_response(struct http *http, int status, const char *type, struct MHD_Respons
 	http->status = status;
 	if (type != NULL)
 		MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
+	if (status == MHD_HTTP_TOO_MANY_REQUESTS)
+		MHD_add_response_header(response, MHD_HTTP_HEADER_RETRY_AFTER, RETRY_AFTER_S);
 	resume(http->connection);
 }
 

@@ -14,9 +14,17 @@ struct http_server {
 	void (*end)(void *owner);
 };
 
-/* Listen on loopback.  Returns the port, which port 0 leaves to the kernel. */
-int http_listen(int port, const struct http_server *server, struct abx_error *err);
+/* A socket that listens on loopback; port 0 leaves the choice to the kernel. */
+int http_open_listener(int port, struct abx_error *err);
+
+/* Takes the listener, which must be on 127.0.0.1.  Returns its port. */
+int http_serve(int listener, const struct http_server *server, struct abx_error *err);
+
+/* Accept no more connections, close each after its answer, and call done once no exchange is left. */
+void http_drain(watch_fn *done);
 void http_close(void);
+
+size_t http_exchanges(void);
 
 /* How long there has been no exchange; 0 during one. */
 int64_t http_idle_ms(void);
@@ -29,6 +37,7 @@ void http_own(struct http *http, void *owner);
 const char *http_method(const struct http *http);
 const char *http_path(const struct http *http); /* still percent-encoded */
 const char *http_header(const struct http *http, const char *name);
+int http_status(const struct http *http); /* 0 until a reply has begun to leave */
 bool http_client_gone(const struct http *http);
 int64_t http_body_length(const struct http *http); /* -1 if it is chunked */
 

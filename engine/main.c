@@ -10,42 +10,84 @@
 #include "engine/fifo.h"
 #include "engine/home.h"
 #include "engine/log.h"
+#include "engine/options.h"
 #include "engine/process.h"
+#include "engine/quota.h"
 #include "engine/router.h"
 #include "engine/sdk_entry.h"
+#include "engine/service.h"
+#include "epp/text.h"
 
-#define USAGE "usage: abx provider engine serve [--idle-timeout SECONDS] [--session-timeout SECONDS] [--port PORT]"
 #define EXIT_USAGE 2
 #define TOKEN_LENGTH 40
+#define TOKEN_LENGTH_MIN 16
+#define TOKEN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._~+/="
+#define BLANKS " \t\r\n"
 #define SWEEP_MIN_MS 250
 #define SWEEP_MAX_MS 5000
 #define PROVIDERS_EXIT_MS 3000
 
 static struct {
-	int64_t idle_timeout_s, session_timeout_s, port;
-} options = { .idle_timeout_s = 900, .session_timeout_s = 600 };
+	json_object *given;
+	const char *token_file;
+	int64_t idle_timeout_s, session_timeout_s, drain_timeout_s, port;
+} options = { .idle_timeout_s = 900, .session_timeout_s = 600, .drain_timeout_s = 3 };
 
 static struct watch sweep_timer;
 
 static int
 read_options(int argc, char **argv, struct abx_error *err)
 {
-	static const struct option known[] = {
-		{ .name = "idle-timeout", .has_arg = required_argument },
-		{ .name = "session-timeout", .has_arg = required_argument },
-		{ .name = "port", .has_arg = required_argument },
-		{ 0 },
-	};
-	auto_json json_object *given = js_object();
+#define KNOWN(option, value, help) { .name = (option), .has_arg = required_argument },
+	static const struct option known[] = { SERVE_OPTIONS(KNOWN){ 0 } };
 	int index, found;
 
-	while ((found = getopt_long(argc, argv, "", known, &index)) == 0)
-		js_set(given, JS_STR(known[index].name, optarg));
+	options.given = js_object();
+	while ((found = getopt_long(argc, argv, "", known, &index)) == 0) {
+		auto_free char *name = xformat("--%s", known[index].name);
+
+		js_set(options.given, JS_STR(name, optarg));
+	}
 	if (found != -1 || optind < argc)
 		return error_set(err, ABX_BAD_VALUE, "bad arguments");
-	return js_read_text(given, err, JS_FIELD("idle-timeout", &options.idle_timeout_s, .max = INT32_MAX),
-	    JS_FIELD("session-timeout", &options.session_timeout_s, .min = 1, .max = INT32_MAX),
-	    JS_FIELD("port", &options.port, .max = UINT16_MAX));
+	if (js_read_text(options.given, err, JS_FIELD("--idle-timeout", &options.idle_timeout_s, .max = INT32_MAX),
+		JS_FIELD("--session-timeout", &options.session_timeout_s, .min = 1, .max = INT32_MAX),
+		JS_FIELD("--drain-timeout", &options.drain_timeout_s, .max = INT32_MAX),
+		JS_FIELD("--port", &options.port, .max = UINT16_MAX), JS_FIELD("--token-file", &options.token_file),
+		JS_FIELD("--default-memory", &quota.default_memory_mb, .min = 1, .max = INT32_MAX),
+		JS_FIELD("--max-memory", &quota.max_memory_mb, .min = 1, .max = INT32_MAX),
+		JS_FIELD("--default-lifetime", &quota.default_lifetime_s, .min = 1, .max = EPP_LIFETIME_MAX_S),
+		JS_FIELD("--max-lifetime", &quota.max_lifetime_s, .min = 1, .max = INT32_MAX),
+		JS_FIELD("--max-sandboxes", &quota.max_sandboxes, .min = 1, .max = INT32_MAX)) < 0)
+		return -1;
+	return quota_settle(err);
+}
+
+static int
+choose_token(struct engine_record *record, struct abx_error *err)
+{
+	auto_free char *path = options.token_file != NULL ? xstrdup(options.token_file) : service_token_file();
+	auto_free char *text = path != NULL ? read_file_at(AT_FDCWD, path, KIB, NULL) : NULL;
+
+	if (path == NULL) {
+		random_name(record->token, TOKEN_LENGTH + 1);
+		return 0;
+	}
+	if (text == NULL) {
+		error_errno(err, ABX_CONFIG, "cannot read the token from %s", path);
+		return error_suggest(err, "Make it a file that the engine's user may read.");
+	}
+
+	const char *token = text + strspn(text, BYTE_ORDER_MARK BLANKS);
+	size_t len = strspn(token, TOKEN_CHARACTERS);
+	if (len < TOKEN_LENGTH_MIN || len >= sizeof(record->token) ||
+	    token[len + strspn(token + len, BLANKS)] != '\0') {
+		error_set(err, ABX_CONFIG, "the token in %s must be %d to %zu letters, digits and -._~+/=", path,
+		    TOKEN_LENGTH_MIN, sizeof(record->token) - 1);
+		return error_suggest(err, "Make one with `openssl rand -hex 20`.");
+	}
+	memcpy(record->token, token, len);
+	return 0;
 }
 
 /* Whoever started the engine may have left it anything: descriptors, signals, a folder about to be deleted. */
@@ -54,7 +96,7 @@ settle_process(void)
 {
 	sigset_t none;
 
-	closefrom(STDERR_FILENO + 1);
+	close_all_but(service_listener(), -1);
 	for (int fd = 0; fd <= STDERR_FILENO; fd++)
 		if (fcntl(fd, F_GETFD) < 0)
 			open("/dev/null", O_RDWR);
@@ -91,16 +133,22 @@ shut_down(void)
 {
 	static struct watch patience;
 
+	service_stopping();
 	watch_stop(&sweep_timer);
+	timer_init(&patience, stop, NULL);
+	timer_start(&patience, options.drain_timeout_s * 1000);
+	http_drain(stop);
+	loop_run();
+
+	size_t cut = http_exchanges();
 	http_close();
 	fifo_remove_folder();
-	log_line("engine %d stopped", getpid());
+	log_event(LOG_NOTICE, "engine_stop", LOG_NUMBER("pid", getpid()), LOG_NUMBER("requests_cut", (int64_t)cut));
 	/* The next engine may start while the providers are still closing. */
 	discovery_withdraw();
 
 	child_close_all();
 	process_when_none(stop);
-	timer_init(&patience, stop, NULL);
 	timer_start(&patience, PROVIDERS_EXIT_MS);
 	loop_run();
 }
@@ -111,6 +159,8 @@ serve(struct abx_error *err)
 	static struct engine_record record;
 	static struct watch stop_signals[3];
 
+	if (choose_token(&record, err) < 0)
+		return -1;
 	if (chdir("/") < 0)
 		return error_errno(err, ABX_INTERNAL, "cannot change to /");
 	loop_init();
@@ -124,17 +174,19 @@ serve(struct abx_error *err)
 	if (sdk_entry_refresh_all(err) < 0)
 		fprintf(stderr, "abx-engine: %s\n", err->msg);
 
+	int listener = service_listener() >= 0 ? service_listener() : http_open_listener((int)options.port, err);
 	record.pid = getpid();
-	random_name(record.token, TOKEN_LENGTH + 1);
-	if ((record.port = router_listen((int)options.port, record.token, err)) < 0 ||
+	if (listener < 0 || (record.port = router_serve(listener, record.token, err)) < 0 ||
 	    discovery_publish(&record, err) < 0)
 		return -1;
 	printf("abx engine listening on http://" ENGINE_HOST ":%d (pid %d, " ENGINE_PROTOCOL ")\n", record.port,
 	    record.pid);
 	fflush(stdout);
 	log_open();
-	log_line("engine %d started, version " PACKAGE_VERSION, record.pid);
+	log_event(LOG_NOTICE, "engine_start", LOG_NUMBER("pid", record.pid), LOG_TEXT("version", PACKAGE_VERSION),
+	    LOG_NUMBER("port", record.port));
 	fifo_remove_folder();
+	service_ready();
 
 	timer_init(&sweep_timer, sweep, NULL);
 	sweep(NULL);
@@ -147,7 +199,7 @@ static int
 claim_and_serve(struct abx_error *err)
 {
 	struct engine_record other;
-	int claimed = home_init(err) < 0 ? -1 : discovery_claim(&other, err);
+	int claimed = home_init(err) < 0 ? -1 : discovery_claim(service_is_managed(), &other, err);
 
 	if (claimed == 0)
 		printf(
@@ -166,7 +218,7 @@ main(int argc, char **argv)
 	struct abx_error err;
 
 	if (read_options(argc, argv, &err) < 0) {
-		fprintf(stderr, "abx-engine: %s\n" USAGE "\n", err.msg);
+		fprintf(stderr, "abx-engine: %s\nSee `abx provider engine serve --help`.\n", err.msg);
 		return EXIT_USAGE;
 	}
 	settle_process();

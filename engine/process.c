@@ -111,6 +111,15 @@ process_signal_group(const struct process *process, int signal)
 		kill(process->pid, signal);
 }
 
+size_t
+process_memory(pid_t pid)
+{
+	auto_free char *path = xformat("/proc/%d/statm", pid);
+	auto_free char *sizes = read_file_at(AT_FDCWD, path, KIB, NULL);
+
+	return sizes != NULL ? strtoul(strchrnul(sizes, ' '), NULL, 10) * (size_t)getpagesize() : 0;
+}
+
 char *
 process_data_dir(const struct plugin *plugin)
 {

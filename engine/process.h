@@ -30,6 +30,9 @@ void process_signal_group(const struct process *process, int signal);
 /* The last that it wrote to stderr, as it is. */
 const struct buf *process_error_tail(struct process *process);
 
+/* The resident bytes of any process; 0 if it has gone. */
+size_t process_memory(pid_t pid);
+
 /* Call fn, from the loop, once no process is left. */
 void process_when_none(watch_fn *fn);
 

@@ -1,9 +1,11 @@
 #include "engine/request.h"
 
 #include "engine/log.h"
+#include "engine/metrics.h"
 #include "epp/text.h"
 
 #define BACKLOG_MAX (64 * MIB)
+#define STATUS_CLIENT_GONE 499 /* as nginx logs it */
 
 static void
 drop_state(struct request *req)
@@ -11,6 +13,22 @@ drop_state(struct request *req)
 	if (req->state_free != NULL)
 		take (&req->state_free)(req->state);
 	free_at(&req->state);
+}
+
+/* Of what the client wrote, only the sandbox's id is kept: a path, a query or an error's message may hold a secret. */
+void
+request_record(const struct request *req)
+{
+	const char *method = req->route != NULL ? req->route->method : NULL;
+	const char *route = req->route != NULL ? req->route->path : NULL;
+	int status = http_status(req->http) != 0 ? http_status(req->http) : STATUS_CLIENT_GONE;
+	int64_t duration_us = monotonic_us() - req->began_us;
+
+	metrics_count_request(method, route, status, duration_us);
+	log_event(LOG_INFO, "request", LOG_TEXT("method", method), LOG_TEXT("route", route),
+	    LOG_TEXT("provider", req->account != NULL ? req->account->launch.plugin->manifest->id : NULL),
+	    LOG_TEXT("sandbox", req->sandbox_id), LOG_NUMBER("status", status), LOG_TEXT("error", req->error_code),
+	    LOG_NUMBER("duration_us", duration_us));
 }
 
 void
@@ -211,8 +229,9 @@ request_open_envelope(struct request *req, struct buf *out, const struct abx_err
 {
 	const struct error_kind *kind = &error_kinds[err->code];
 
-	log_line("%.16s %.200s: %d %s %s", http_method(req->http), http_path(req->http), kind->http_status, kind->code,
-	    err->msg);
+	req->error_code = kind->code;
+	if (err->code == ABX_INTERNAL)
+		log_line("%s", err->msg);
 	add_member(out, "{\"error\":{\"type\":\"", kind->type);
 	add_member(out, ",\"code\":\"", kind->code);
 	add_member(out, ",\"message\":\"", err->msg);

@@ -45,10 +45,14 @@ struct request {
 	op_done_fn *after_upload;
 	json_object *connection;
 	struct buf unparsed_body;
+	int64_t began_us;
+	const char *error_code;
 	unsigned connects_seen;
 	bool connected;
 };
 
+/* Put a request that has ended in the log and the metrics. */
+void request_record(const struct request *req);
 void request_free(struct request *req);
 
 /* Give the request zeroed state of this size, in place of any that it had.  release, if not NULL, empties it. */
@@ -98,5 +102,5 @@ void request_fail(struct request *req, const struct abx_error *err);
 /* Fail with a call's err or, if that is NULL, with fault: what was wrong with its result. */
 void request_fail_answer(struct request *req, const struct abx_error *err, struct abx_error *fault);
 
-/* Log err, and append {"error":{... without its two closing braces. */
+/* Note err for the log, and append {"error":{... without its two closing braces. */
 void request_open_envelope(struct request *req, struct buf *out, const struct abx_error *err);

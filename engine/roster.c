@@ -11,6 +11,9 @@
 #define KEPT_S (INT64_C(30) * 86400)
 #define START_SLACK_MS 2000 /* a backend may round the time in one answer and not in another */
 
+/* When each live sandbox ends, by its file.  It is read from the files when it is first needed. */
+static json_object *ends;
+
 static char *
 entry_path(const struct account *account, const char *sandbox_id)
 {
@@ -39,11 +42,29 @@ read_entry(const char *path)
 	return js_as_number(js_get(entry, "version")) == ROSTER_VERSION ? take(&entry) : NULL;
 }
 
+static bool
+time_of(json_object *object, const char *key, int64_t *ret_ms)
+{
+	const char *text = js_as_string(js_get(object, key));
+
+	return text != NULL && iso_time_parse(text, ret_ms);
+}
+
+static void
+note_end(const char *path, json_object *entry)
+{
+	int64_t end_ms;
+
+	if (ends != NULL && time_of(entry, "end_at", &end_ms))
+		js_set(ends, JS_INT(path, end_ms));
+}
+
 /* In place, which is the cheapest: a torn file only hides the sandbox from pruning. */
 static void
 write_entry(const char *path, json_object *entry, int64_t timeout_s)
 {
 	js_set(entry, JS_STR("end_at", iso_time_format(wall_ms() + timeout_s * 1000).text));
+	note_end(path, entry);
 
 	const char *text = js_print(entry, NULL);
 	if (write_file_at(AT_FDCWD, path, O_CREAT | O_TRUNC, 0600, text) < 0 &&
@@ -56,8 +77,9 @@ roster_add(const struct account *account, json_object *info, int64_t timeout_s)
 {
 	static int64_t next_sweep_ms;
 	auto_free char *path = entry_path(account, js_as_text(js_get(info, "sandbox_id")));
-	auto_json json_object *entry = js_object(JS_INT("version", ROSTER_VERSION),
-	    JS_STR("account", account_digest(account).hex), JS_REF("started_at", js_get(info, "started_at")));
+	auto_json json_object *entry =
+	    js_object(JS_INT("version", ROSTER_VERSION), JS_STR("account", account_digest(account).hex),
+		JS_STR("made_at", iso_time_format(wall_ms()).text), JS_REF("started_at", js_get(info, "started_at")));
 
 	write_entry(path, entry, timeout_s);
 	*strrchr(path, '/') = '\0';
@@ -80,14 +102,53 @@ roster_remove(const struct account *account, const char *sandbox_id)
 	auto_free char *path = entry_path(account, sandbox_id);
 
 	unlink(path);
+	if (ends != NULL)
+		js_remove(ends, path);
 }
 
-static bool
-time_of(json_object *object, const char *key, int64_t *ret_ms)
+static void
+read_ends(void)
 {
-	const char *text = js_as_string(js_get(object, key));
+	auto_free char *top = home_path("roster");
+	auto_strv struct strv providers = { 0 };
 
-	return text != NULL && iso_time_parse(text, ret_ms);
+	ends = js_object();
+	strv_list_folder(&providers, AT_FDCWD, top);
+	for (size_t i = 0; i < providers.count; i++) {
+		auto_free char *folder = xformat("%s/%s", top, providers.items[i]);
+		auto_strv struct strv names = { 0 };
+
+		strv_list_folder(&names, AT_FDCWD, folder);
+		for (size_t j = 0; j < names.count; j++) {
+			auto_free char *path = xformat("%s/%s", folder, names.items[j]);
+			auto_json json_object *entry = read_entry(path);
+
+			note_end(path, entry);
+		}
+	}
+}
+
+size_t
+roster_count_live(void)
+{
+	int64_t now_ms = wall_ms();
+
+	if (ends == NULL)
+		read_ends();
+	js_foreach_member (end, ends)
+		if (js_as_number(end.value) <= now_ms)
+			js_remove(ends, end.key);
+	return js_count(ends);
+}
+
+int64_t
+roster_age_s(const struct account *account, const char *sandbox_id)
+{
+	auto_free char *path = entry_path(account, sandbox_id);
+	auto_json json_object *entry = read_entry(path);
+	int64_t made_ms;
+
+	return time_of(entry, "made_at", &made_ms) ? (wall_ms() - made_ms) / 1000 : 0;
 }
 
 /* An id alone proves nothing: a backend may hand it out again, and so may another account's. */

@@ -1,9 +1,9 @@
 /*
  * The sandboxes that were made from this home and not yet killed from it: the only ones that may be pruned.  Each is a
  * file in roster/PROVIDER/, named by the digest of its id, and kept for 30 days after its last change:
- * {"version": 1, "account": DIGEST, "started_at": TIME or null, "end_at": TIME}.
+ * {"version": 1, "account": DIGEST, "made_at": TIME, "started_at": TIME or null, "end_at": TIME}.
  *
- * A sandbox that is missing here is merely never pruned, so failures are only logged.
+ * A sandbox that is missing here is merely never pruned or counted, so failures are only logged.
  */
 #pragma once
 
@@ -13,6 +13,12 @@
 void roster_add(const struct account *account, json_object *info, int64_t timeout_s);
 void roster_renew(const struct account *account, const char *sandbox_id, int64_t timeout_s);
 void roster_remove(const struct account *account, const char *sandbox_id);
+
+/* How many, of all providers, have not reached their end. */
+size_t roster_count_live(void);
+
+/* Since it was made; 0 for one that is not here. */
+int64_t roster_age_s(const struct account *account, const char *sandbox_id);
 
 /* Why this listed sandbox is left over, newly allocated; NULL if it is someone else's or still wanted. */
 char *roster_judge(const struct account *account, json_object *info);

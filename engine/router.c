@@ -230,6 +230,7 @@ begin(struct http *http)
 	struct abx_error err;
 
 	req->http = http;
+	req->began_us = monotonic_us();
 	req->flow.arg = req;
 	http_own(http, req);
 	if (check_guards(http, &err) < 0 || trace_open(http_header(http, "X-Abx-Trace"), &loop_cause, &err) < 0 ||
@@ -245,14 +246,15 @@ begin(struct http *http)
 static void
 end(void *owner)
 {
+	request_record(owner);
 	request_free(owner);
 }
 
 int
-router_listen(int port, const char *token, struct abx_error *err)
+router_serve(int listener, const char *token, struct abx_error *err)
 {
 	static const struct http_server server = { begin, end };
 
 	bearer_token = token;
-	return http_listen(port, &server, err);
+	return http_serve(listener, &server, err);
 }

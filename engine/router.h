@@ -9,4 +9,4 @@ extern const struct route code_routes[], snapshot_routes[];
 extern const struct route provider_routes[];
 
 /* Serve the API on loopback to holders of token, which must last.  Returns the port. */
-int router_listen(int port, const char *token, struct abx_error *err);
+int router_serve(int listener, const char *token, struct abx_error *err);

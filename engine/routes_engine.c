@@ -1,5 +1,6 @@
 /* The engine itself, and the providers that it has. */
 #include "engine/discovery.h"
+#include "engine/metrics.h"
 #include "engine/router.h"
 #include "engine/trace.h"
 
@@ -44,6 +45,23 @@ handle_providers(struct request *req, struct abx_error *)
 }
 
 static int
+handle_children(struct request *req, struct abx_error *)
+{
+	request_reply(req, 200, js_object(JS_OWN("children", child_describe_all())));
+	return 0;
+}
+
+static int
+handle_metrics(struct request *req, struct abx_error *)
+{
+	auto_buf struct buf text = { 0 };
+
+	metrics_print(&text);
+	http_reply(req->http, 200, "text/plain; version=0.0.4; charset=utf-8", &text);
+	return 0;
+}
+
+static int
 handle_read_trace(struct request *req, struct abx_error *)
 {
 	request_reply(req, 200, trace_read(js_as_text(js_get(req->path, "trace"))));
@@ -54,6 +72,8 @@ const struct route engine_routes[] = {
 	{ "GET", "/health", ROUTE_ENGINE, .handle = handle_health },
 	{ "POST", "/shutdown", ROUTE_ENGINE, .handle = handle_shutdown },
 	{ "GET", "/providers", ROUTE_ENGINE, .handle = handle_providers },
+	{ "GET", "/children", ROUTE_ENGINE, .handle = handle_children },
+	{ "GET", "/metrics", ROUTE_ENGINE, .handle = handle_metrics },
 	{ "POST", "/traces/:trace/read", ROUTE_ENGINE, .handle = handle_read_trace },
 	{ 0 },
 };

@@ -1,5 +1,6 @@
 /* The life of a sandbox. */
 #include "engine/create.h"
+#include "engine/quota.h"
 #include "engine/record.h"
 #include "engine/roster.h"
 #include "engine/router.h"
@@ -204,7 +205,8 @@ handle_timeout(struct request *req, struct abx_error *err)
 	int64_t timeout;
 
 	if (js_read(req->body, err,
-		JS_FIELD("timeout", &timeout, .required = true, .min = 1, .max = EPP_LIFETIME_MAX_S)) < 0)
+		JS_FIELD("timeout", &timeout, .required = true, .min = 1, .max = EPP_LIFETIME_MAX_S)) < 0 ||
+	    quota_check_renewal(req->account, req->sandbox_id, timeout, err) < 0)
 		return -1;
 	return request_call(req, "sandbox.set_timeout", request_params(req, JS_INT("timeout", timeout)), on_renewed);
 }

@@ -60,6 +60,7 @@ struct rpc_peer {
 	struct watch doubt, ending;
 	struct op shutdown;
 	const char *ending_reason; /* NULL when the end was asked for */
+	const char *error_code;    /* the same */
 	bool concurrent, in_doubt, resting, output_ended, terminated, failed;
 };
 
@@ -135,8 +136,8 @@ rpc_abort(struct rpc_peer *peer, enum abx_code code, const char *format, ...)
 	watch_stop(&peer->doubt);
 	watch_stop(&peer->ending);
 	if (peer->hooks != NULL) {
-		log_line("pid %d: %s", peer->pid, err.msg);
-		take(&peer->hooks)->lost(peer->arg);
+		peer->error_code = error_kinds[code].code;
+		take(&peer->hooks)->lost(&err, peer->arg);
 	}
 	while (!RB_EMPTY(&peer->calls))
 		finish_call(RB_MIN(call_tree, &peer->calls), NULL, &err);
@@ -510,6 +511,9 @@ on_exit_of_process(const char *how, void *arg)
 	for (int reads = 0; reads < LAST_READS_MAX && !peer->failed && receive(peer) > 0; reads++)
 		continue;
 	rpc_abort(peer, ABX_PROVIDER_DIED, "%s", how);
+	log_event(peer->error_code != NULL ? LOG_ERR : LOG_NOTICE, "provider_exit",
+	    LOG_TEXT("provider", peer->plugin->manifest->id), LOG_NUMBER("pid", peer->pid), LOG_TEXT("how", how),
+	    LOG_TEXT("error", peer->error_code));
 
 	evbuffer_free(peer->unsent);
 	buf_release(&peer->received.pending);
@@ -539,7 +543,6 @@ rpc_open(struct plugin *plugin, json_object *environment, json_object *secrets, 
 	timer_init(&peer->doubt, on_doubt, peer);
 	timer_init(&peer->ending, on_ending, peer);
 	update_reading(peer);
-	log_line("pid %d: the provider %s started", peer->pid, plugin->manifest->id);
 	return take(&peer);
 }
 
@@ -578,6 +581,26 @@ bool
 rpc_busy(const struct rpc_peer *peer)
 {
 	return !RB_EMPTY(&peer->calls) || !LIST_EMPTY(&peer->listeners);
+}
+
+size_t
+rpc_open_calls(struct rpc_peer *peer)
+{
+	const struct rpc_listener *listener;
+	struct call *call;
+	size_t count = 0;
+
+	RB_FOREACH (call, call_tree, &peer->calls)
+		count++;
+	LIST_FOREACH (listener, &peer->listeners, entry)
+		count++;
+	return count;
+}
+
+pid_t
+rpc_pid(const struct rpc_peer *peer)
+{
+	return peer->pid;
 }
 
 void

@@ -7,8 +7,8 @@
 struct rpc_peer;
 
 struct rpc_hooks {
-	void (*lost)(void *arg);      /* the peer is unusable from now on, and its calls are about to fail */
-	void (*recovered)(void *arg); /* it has answered after being in doubt */
+	void (*lost)(const struct abx_error *err, void *arg); /* it is unusable, and its calls are about to fail */
+	void (*recovered)(void *arg);                         /* it has answered after being in doubt */
 };
 
 /* The peer frees itself when its process is reaped.  The hooks stop with lost or rpc_close. */
@@ -27,6 +27,8 @@ void rpc_set_concurrent(struct rpc_peer *peer);
 /* From a missed deadline until the next answer, or until it is killed for giving none. */
 bool rpc_in_doubt(const struct rpc_peer *peer);
 bool rpc_busy(const struct rpc_peer *peer);
+size_t rpc_open_calls(struct rpc_peer *peer);
+pid_t rpc_pid(const struct rpc_peer *peer);
 
 /*
  * Send a request without blocking; params is borrowed, and method must outlive the call.  done never runs

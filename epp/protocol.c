@@ -47,6 +47,7 @@ static const struct {
 	{ "template.import", "template.import" },
 	{ "template.build", "template.build" },
 	{ "prune", "provider.prune" },
+	{ "sandbox.memory", "sandbox.create" },
 };
 
 static const struct {

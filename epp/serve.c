@@ -131,18 +131,14 @@ initialize(struct epp_call *call, struct abx_error *err)
 
 	uint64_t capabilities = epp_capabilities_from_methods(has_method);
 	auto_json json_object *operations = epp_operations_from_methods(has_method);
-	json_object *inputs = js_array(), *startups = js_array();
-
-	js_append(inputs, js_string("managed"));
-	js_append(startups, js_string("exec"));
-	js_append(startups, js_string("none"));
 	call->result = js_object(JS_STR("protocol", EPP_PROTOCOL),
 	    JS_OWN("plugin", js_object(JS_STR("name", provider->name), JS_STR("version", provider->version))),
 	    JS_OWN("features", epp_capability_names(capabilities & EPP_FEATURES)),
 	    JS_OWN("extensions", epp_capability_names(capabilities & EPP_EXTENSIONS)),
 	    JS_INT("operation_contract_version", EPP_CONTRACT_VERSION),
 	    JS_OWN("operations", js_object(JS_REF("cli", operations), JS_REF("python", operations))),
-	    JS_OWN("workflow_inputs", inputs), JS_OWN("startup_modes", startups));
+	    JS_OWN("workflow_inputs", js_strings(JS_CHOICES("managed"))),
+	    JS_OWN("startup_modes", js_strings(JS_CHOICES("exec", "none"))));
 	return 0;
 }
 

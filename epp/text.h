@@ -3,6 +3,8 @@
 
 #include "epp/buf.h"
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 bool utf8_valid(const char *bytes, size_t len);
 
 /* Append bytes, with U+FFFD for each one that is not UTF-8. */

@@ -8,6 +8,8 @@
 #include <stdio.h>
 #include <sys/random.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <time.h>
 
 #include "epp/buf.h"
@@ -119,24 +121,30 @@ list_index(const char *const *list, const char *text)
 }
 
 static int64_t
-clock_ms(clockid_t clock)
+clock_us(clockid_t clock)
 {
 	struct timespec now;
 
 	clock_gettime(clock, &now);
-	return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+	return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+int64_t
+monotonic_us(void)
+{
+	return clock_us(CLOCK_MONOTONIC);
 }
 
 int64_t
 monotonic_ms(void)
 {
-	return clock_ms(CLOCK_MONOTONIC);
+	return clock_us(CLOCK_MONOTONIC) / 1000;
 }
 
 int64_t
 wall_ms(void)
 {
-	return clock_ms(CLOCK_REALTIME);
+	return clock_us(CLOCK_REALTIME) / 1000;
 }
 
 struct iso_time
@@ -183,6 +191,22 @@ random_name(char *text, size_t size)
 	for (size_t i = 0; i < size - 1; i++)
 		text[i] = "abcdefghijkmnpqrstuvwxyz23456789"[text[i] & 31];
 	text[size - 1] = '\0';
+}
+
+int
+connect_datagrams(const char *address)
+{
+	struct sockaddr_un name = { .sun_family = AF_UNIX };
+	auto_fd int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	if (fd < 0 || !is_set(address) || strlen(address) >= sizeof(name.sun_path))
+		return -1;
+	memcpy(name.sun_path, address, strlen(address));
+	if (address[0] == '@')
+		name.sun_path[0] = '\0';
+	return connect(fd, (struct sockaddr *)&name, offsetof(struct sockaddr_un, sun_path) + strlen(address)) < 0
+	    ? -1
+	    : take_fd(&fd);
 }
 
 int

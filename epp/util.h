@@ -79,6 +79,7 @@ min_size(size_t a, size_t b)
 /* The index of text in a NULL-ended list, or -1. */
 int list_index(const char *const *list, const char *text);
 
+int64_t monotonic_us(void);
 int64_t monotonic_ms(void);
 int64_t wall_ms(void);
 
@@ -98,6 +99,9 @@ int write_file_at(int dir, const char *path, int flags, mode_t mode, const char 
 char *read_file_at(int dir, const char *path, size_t limit, size_t *ret_len); /* EFBIG past the limit */
 DIR *opendir_at(int dir, const char *path);
 int pipe_to_child(int *ours, int *theirs, bool we_write); /* only our end is non-blocking */
+
+/* A non-blocking datagram socket to a path, or to an abstract name after "@"; -1 for NULL too. */
+int connect_datagrams(const char *address);
 
 /* Blocking I/O on a non-blocking fd, which fails with ECANCELED once cancel_fd (-1 for none) is readable. */
 int await_fd(int fd, short events, int cancel_fd);

@@ -178,7 +178,7 @@ def test_output_and_input_go_on_after_a_crash(abx, victim):
     start = run.stdout.read(1000)
     crash(abx, victim)
     start += run.stdout.read(SEQUENCE.index(b"50001") - len(start))
-    procs.until(lambda: (abx.state / "engine.log").read_text().count("the provider local started") > 1)
+    procs.until(lambda: (abx.state / "engine.log").read_text().count("start provider=local") > 1)
     run.stdin.write(b"3\n")
     run.stdin.close()
     assert start + run.stdout.read() == SEQUENCE

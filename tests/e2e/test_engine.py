@@ -133,9 +133,8 @@ def test_yields_to_a_healthy_engine_that_holds_no_lock(abx):
 
 
 def test_the_log_is_capped(abx, plugin):
-    plugin.on("sandbox.list", "raise Failure(-32000, 'x' * 1400)")
-    for _ in range(1600):  # each failure is logged: over 2 MiB in all
-        plugin.api.send("GET", "/sandboxes").close()
+    for _ in range(1600):  # each request is logged with its sandbox: about 2 MiB in all
+        plugin.api.send("GET", f"/sandboxes/{'x' * 2000}/terminal").close()
     sizes = {log.name: log.stat().st_size for log in abx.state.glob("engine.log*")}
     assert sizes.keys() == {"engine.log", "engine.log.1"}
     assert max(sizes.values()) <= MIB
