@@ -19,7 +19,7 @@ guest_libs = plugins/guest/libguest.a $(epp_libs)
 
 localdir = $(providerdir)/local
 local_PROGRAMS = libexec/abx/providers/local/abx-local libexec/abx/providers/local/abx-keeper \
-	libexec/abx/providers/local/abx-guest
+	libexec/abx/providers/local/abx-guest libexec/abx/providers/local/abx-nursery
 local_DATA = libexec/abx/providers/local/abx-provider.toml
 EXTRA_DIST += plugins/local/abx-provider.toml
 CLEANFILES += $(local_DATA)
@@ -31,6 +31,7 @@ libexec_abx_providers_local_abx_local_SOURCES = \
 	plugins/local/creator.c plugins/local/creator.h \
 	plugins/local/doctor.c plugins/local/doctor.h \
 	plugins/local/filter.c plugins/local/filter.h \
+	plugins/local/nursery.c plugins/local/nursery.h \
 	plugins/local/provider.c \
 	plugins/local/range.c plugins/local/range.h \
 	plugins/local/spec.h \
@@ -54,6 +55,11 @@ libexec_abx_providers_local_abx_keeper_SOURCES = \
 	plugins/local/uplink.c plugins/local/uplink.h
 libexec_abx_providers_local_abx_keeper_LDFLAGS = $(AM_LDFLAGS) $(STATIC_LDFLAGS) -Wl,--gc-sections
 libexec_abx_providers_local_abx_keeper_LDADD = $(guest_libs)
+
+libexec_abx_providers_local_abx_nursery_SOURCES = \
+	plugins/local/cgroup.c plugins/local/nursery.c plugins/local/nursery_main.c
+libexec_abx_providers_local_abx_nursery_LDFLAGS = $(AM_LDFLAGS) $(STATIC_LDFLAGS) -Wl,--gc-sections
+libexec_abx_providers_local_abx_nursery_LDADD = $(guest_libs)
 
 libexec_abx_providers_local_abx_guest_SOURCES = \
 	plugins/guest/backlog.c plugins/guest/backlog.h \

@@ -14,8 +14,8 @@ refuse(struct abx_error *err)
 {
 	error_recode(err, ABX_UNSUPPORTED, "\"cpu\" and \"memory\" cannot be enforced here");
 	return error_suggest(err,
-	    "They need a cgroup that you may manage. Stop the engine and start it with "
-	    "`systemd-run --user --scope abx provider engine serve` (cgroup v2), run abx as root, or leave them out.");
+	    "They need a cgroup that you may manage. Run the engine as a service with "
+	    "`systemctl --user start abx` (cgroup v2), run abx as root, or leave them out.");
 }
 
 static int
@@ -185,4 +185,15 @@ cgroups_for_freezing(const struct cgroups *cgroups, const char *id, int dir)
 	if (is_v2(MOUNT) && cgroups->count > 0)
 		return xstrdup(cgroups->items[0].path);
 	return is_v2(mount) ? make("", mount, NULL, id, dir, &none) : NULL;
+}
+
+void
+cgroups_make_way(const char *leaf)
+{
+	auto_free char *own = own_cgroup("");
+	auto_free char *path = xformat("/" MOUNT "%s/%s", own, leaf);
+	struct abx_error create_will_tell;
+
+	if (is_v2(MOUNT) && (mkdir(path, 0755) == 0 || errno == EEXIST))
+		cgroup_write(path, "cgroup.procs", getpid(), &create_will_tell);
 }

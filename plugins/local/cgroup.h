@@ -20,3 +20,6 @@ int cgroups_enter(const struct cgroups *cgroups, pid_t pid, struct abx_error *er
 char *cgroups_for_freezing(const struct cgroups *cgroups, const char *id, int dir);
 
 int cgroup_write(const char *cgroup, const char *file, int64_t number, struct abx_error *err);
+
+/* Move this process down into a leaf, since v2 lets only an empty cgroup give its children limits. */
+void cgroups_make_way(const char *leaf);

@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
-#include <spawn.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "epp/base64.h"
@@ -12,6 +10,7 @@
 #include "plugins/guest/link.h"
 #include "plugins/local/filter.h"
 #include "plugins/local/firewall.h"
+#include "plugins/local/nursery.h"
 #include "plugins/local/spec.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -113,33 +112,6 @@ creator_configure(json_object *config, const char *data_dir, const struct state 
 	return 0;
 }
 
-/* In a session of its own, the keeper outlives the provider's process group. */
-static int
-spawn_keeper(int socket)
-{
-	posix_spawn_file_actions_t actions;
-	posix_spawnattr_t attributes;
-	sigset_t all;
-	pid_t pid;
-
-	sigfillset(&all);
-	posix_spawnattr_init(&attributes);
-	posix_spawnattr_setsigdefault(&attributes, &all);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF);
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO);
-	posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-	posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-	posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-
-	int failure = posix_spawn(
-	    &pid, settings.keeper, &actions, &attributes, (char *[]){ "abx-keeper", NULL }, (char *[]){ NULL });
-	posix_spawn_file_actions_destroy(&actions);
-	posix_spawnattr_destroy(&attributes);
-	errno = failure;
-	return failure == 0 ? 0 : -1;
-}
-
 /* Start a keeper and tell it to build.  limits holds cpu and memory, or is NULL.  Returns the link's descriptor. */
 static int
 order_sandbox(json_object *limits, struct abx_error *err)
@@ -150,18 +122,12 @@ order_sandbox(json_object *limits, struct abx_error *err)
 	    JS_INT("uid_base", settings.uid_base), JS_REF("cpu", js_get(limits, "cpu")),
 	    JS_REF("memory", js_get(limits, "memory")));
 	auto_link struct link link = LINK_NONE;
-	int ends[2];
 
 	if (state_renew(settings.state, settings.data_dir, err) < 0)
 		return -1;
 	if (settings.storage != NULL && tree_make(AT_FDCWD, settings.storage, 0700) < 0)
 		return error_errno(err, ABX_CREATION, "cannot make the \"storage\" folder %s", settings.storage);
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
-		return error_errno(err, ABX_CREATION, "cannot start %s", settings.keeper);
-	link.fd = ends[0];
-
-	auto_fd int keepers_end = ends[1];
-	if (spawn_keeper(keepers_end) < 0)
+	if ((link.fd = nursery_order(settings.data_dir, settings.keeper)) < 0)
 		return error_errno(err, ABX_CREATION, "cannot start %s", settings.keeper);
 	return link_send_request(&link, "build", params, err) < 0 ? -1 : take_fd(&link.fd);
 }

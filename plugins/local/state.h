@@ -6,6 +6,7 @@
  *         root/              the writable root; or
  *         storage            a symlink to a folder elsewhere that holds root/
  *         cgroup-NAME        symlinks to the sandbox's cgroups
+ *     nursery                the socket of abx-nursery, if one runs
  *     ended/ID               why a sandbox ended by itself, kept for a day
  *
  * None of it outlives its sandbox, so the only version that matters is the link's.

@@ -33,7 +33,7 @@ def create_limited(abx, **limits):
         may_make_cgroups = abx.uid == 0 and any(os.access(p, os.W_OK) for p in Path("/sys/fs/cgroup").glob("cpu*"))
         assert not may_make_cgroups, refusal.error
         assert "cgroup" in refusal.error["message"]
-        assert "systemd-run" in refusal.error["suggestion"]
+        assert "systemctl --user" in refusal.error["suggestion"]
         assert abx.api.ids() == []
         return None
 

@@ -183,3 +183,16 @@ def test_a_passed_socket_that_is_not_on_loopback_is_refused(abx):
         elsewhere.listen()
         engine = abx.spawn([*AS_SERVICE, abx.program, *ENGINE, "serve"], {"LISTEN_FDS": 1}, stdin=elsewhere, text=True)
         assert "only on 127.0.0.1" in engine.communicate()[1]
+
+
+def test_keepers_come_from_the_nursery_while_it_runs(abx, api):
+    data = abx.state / "providers/local/data"
+    command = [abx.prefix / "libexec/abx/providers/local/abx-nursery", data]
+    nursery = abx.spawn(command)
+    until((data / "nursery").exists)
+    assert abx.spawn(command).wait() == 1
+    first = api.create()
+    assert procs.children(nursery.pid)
+    assert procs.descendants(abx.engine_pid()) == procs.children(abx.engine_pid())
+    procs.kill(nursery.pid)
+    assert [box.post("/commands/run", cmd="true")["exit_code"] for box in (first, api.create(), api.create())] == [0] * 3

@@ -125,6 +125,6 @@ def test_a_limit_that_cannot_be_enforced_is_refused_with_the_remedy(api, limit):
     before = cgroups()
     with fails("E8004", "cgroup") as error:
         api.create(**limit)
-    assert "systemd-run --user" in error["suggestion"]
+    assert "systemctl --user" in error["suggestion"]
     assert api.ids() == []
     assert cgroups() == before
