@@ -10,6 +10,7 @@ plugins_guest_libguest_a_SOURCES = \
 	plugins/guest/outpost.c plugins/guest/outpost.h \
 	plugins/guest/poller.c plugins/guest/poller.h \
 	plugins/guest/proctree.c plugins/guest/proctree.h \
+	plugins/guest/range.c plugins/guest/range.h \
 	plugins/guest/relay.c plugins/guest/relay.h \
 	plugins/guest/stream.c plugins/guest/stream.h \
 	plugins/guest/tether.c plugins/guest/tether.h \
@@ -33,7 +34,6 @@ libexec_abx_providers_local_abx_local_SOURCES = \
 	plugins/local/filter.c plugins/local/filter.h \
 	plugins/local/nursery.c plugins/local/nursery.h \
 	plugins/local/provider.c \
-	plugins/local/range.c plugins/local/range.h \
 	plugins/local/spec.h \
 	plugins/local/state.c plugins/local/state.h
 # Every program in local's folder is static: the provider ssh copies them to machines that have none of our libraries.
@@ -49,7 +49,6 @@ libexec_abx_providers_local_abx_keeper_SOURCES = \
 	plugins/local/jail.c plugins/local/jail.h \
 	plugins/local/keeper.c \
 	plugins/local/network.c plugins/local/network.h \
-	plugins/local/range.c \
 	plugins/local/rootfs.c plugins/local/rootfs.h \
 	plugins/local/state.c \
 	plugins/local/uplink.c plugins/local/uplink.h

@@ -5,33 +5,6 @@
 #define NAT64 "64:ff9b::/96"
 #define NEIGHBOUR_DISCOVERY "icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert }"
 
-/* After IANA's registries of special-purpose addresses. */
-static const char *const not_public[] = {
-	"0.0.0.0/8",
-	"10.0.0.0/8",
-	"100.64.0.0/10",
-	"127.0.0.0/8",
-	"168.63.129.16", /* public in name only: on Azure it is the virtual machine's own host */
-	"169.254.0.0/16",
-	"172.16.0.0/12",
-	"192.0.0.0/24",
-	"192.0.2.0/24",
-	"192.88.99.0/24",
-	"192.168.0.0/16",
-	"198.18.0.0/15",
-	"198.51.100.0/24",
-	"203.0.113.0/24",
-	"224.0.0.0/3",
-	/* All but 2000::/3, and the special parts of that. */
-	"::/3",
-	"4000::/2",
-	"8000::/1",
-	"2001::/23",
-	"2001:db8::/32",
-	"2002::/16",
-	"3fff::/20",
-};
-
 static const char preamble[] =
     "flush ruleset\n"
     "table inet abx {\n"
@@ -95,8 +68,7 @@ add_internet_chain(struct buf *script, const struct ranges *own)
 	auto_ranges struct ranges closed = { 0 };
 	auto_ranges struct ranges translated = { 0 };
 
-	for (size_t i = 0; i < countof(not_public); i++)
-		ranges_add(&closed, range_of(not_public[i]));
+	ranges_add_not_public(&closed);
 	for (size_t i = 0; i < own->count; i++)
 		close_range_once(&closed, own->items[i]);
 	for (size_t i = 0; i < closed.count; i++)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "epp/js.h"
-#include "plugins/local/range.h"
+#include "plugins/guest/range.h"
 
 #define FIREWALL_MTU "65520" /* the sandbox's interface must have this one */
 

@@ -1,7 +1,7 @@
 /* What a sandbox's network needs to know of the host's: its way out, its own addresses and its resolvers. */
 #pragma once
 
-#include "plugins/local/range.h"
+#include "plugins/guest/range.h"
 
 /* Starts as { 0 }. */
 struct uplink {

@@ -1,4 +1,4 @@
-#include "plugins/local/range.h"
+#include "plugins/guest/range.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>
@@ -9,6 +9,33 @@
 #define SEPARATORS ", \t\r\n"
 /* Each is a rule, and in a user namespace all rules must fit one netlink buffer of the default size. */
 #define ALLOWED_MAX 256
+
+/* After IANA's registries of special-purpose addresses. */
+static const char *const not_public[] = {
+	"0.0.0.0/8",
+	"10.0.0.0/8",
+	"100.64.0.0/10",
+	"127.0.0.0/8",
+	"168.63.129.16", /* public in name only: on Azure it is the virtual machine's own host */
+	"169.254.0.0/16",
+	"172.16.0.0/12",
+	"192.0.0.0/24",
+	"192.0.2.0/24",
+	"192.88.99.0/24",
+	"192.168.0.0/16",
+	"198.18.0.0/15",
+	"198.51.100.0/24",
+	"203.0.113.0/24",
+	"224.0.0.0/3",
+	/* All but 2000::/3, and the special parts of that. */
+	"::/3",
+	"4000::/2",
+	"8000::/1",
+	"2001::/23",
+	"2001:db8::/32",
+	"2002::/16",
+	"3fff::/20",
+};
 
 static int
 full_length(int family)
@@ -130,6 +157,13 @@ ranges_add(struct ranges *ranges, struct range range)
 {
 	ranges->items = xcheck(reallocarray(ranges->items, ranges->count + 1, sizeof(range)));
 	ranges->items[ranges->count++] = range;
+}
+
+void
+ranges_add_not_public(struct ranges *ranges)
+{
+	for (size_t i = 0; i < countof(not_public); i++)
+		ranges_add(ranges, range_of(not_public[i]));
 }
 
 void

@@ -39,6 +39,7 @@ struct range_text {
 struct range_text range_format(const struct range *range);
 
 void ranges_add(struct ranges *ranges, struct range range);
+void ranges_add_not_public(struct ranges *ranges); /* all that the network "internet" leaves out */
 void ranges_release(struct ranges *ranges);
 
 /* Add the entries of the option "allow", which commas or blanks separate.  NULL has none. */
