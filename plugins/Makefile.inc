@@ -15,7 +15,8 @@ plugins_guest_libguest_a_SOURCES = \
 	plugins/guest/stream.c plugins/guest/stream.h \
 	plugins/guest/tether.c plugins/guest/tether.h \
 	plugins/guest/tether_process.c plugins/guest/tether_process.h \
-	plugins/guest/tunnel.c plugins/guest/tunnel.h
+	plugins/guest/tunnel.c plugins/guest/tunnel.h \
+	plugins/guest/uplink.c plugins/guest/uplink.h
 guest_libs = plugins/guest/libguest.a $(epp_libs)
 
 localdir = $(providerdir)/local
@@ -50,8 +51,7 @@ libexec_abx_providers_local_abx_keeper_SOURCES = \
 	plugins/local/keeper.c \
 	plugins/local/network.c plugins/local/network.h \
 	plugins/local/rootfs.c plugins/local/rootfs.h \
-	plugins/local/state.c \
-	plugins/local/uplink.c plugins/local/uplink.h
+	plugins/local/state.c
 libexec_abx_providers_local_abx_keeper_LDFLAGS = $(AM_LDFLAGS) $(STATIC_LDFLAGS) -Wl,--gc-sections
 libexec_abx_providers_local_abx_keeper_LDADD = $(guest_libs)
 
@@ -71,6 +71,8 @@ libexec_abx_providers_local_abx_guest_SOURCES = \
 	plugins/guest/language.c plugins/guest/language.h \
 	plugins/guest/command.c plugins/guest/command.h \
 	plugins/guest/entries.c plugins/guest/files.c plugins/guest/files.h \
+	plugins/guest/fence.c plugins/guest/fence.h \
+	plugins/guest/nft.c plugins/guest/nft.h \
 	plugins/guest/job.c plugins/guest/job.h \
 	plugins/guest/main.c \
 	plugins/guest/passwd.c plugins/guest/passwd.h \

@@ -7,8 +7,10 @@ CLEANFILES += $(docker_DATA)
 libexec_abx_providers_docker_abx_docker_SOURCES = \
 	plugins/docker/create.c plugins/docker/create.h \
 	plugins/docker/daemon.c plugins/docker/daemon.h \
+	plugins/docker/errand.c plugins/docker/errand.h \
 	plugins/docker/exec.c plugins/docker/exec.h \
 	plugins/docker/image.c plugins/docker/image.h \
+	plugins/docker/network.c plugins/docker/network.h \
 	plugins/docker/sandbox.c plugins/docker/sandbox.h \
 	plugins/docker/snapshot.c plugins/docker/snapshot.h \
 	plugins/docker/state.c plugins/docker/state.h \

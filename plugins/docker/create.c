@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 
 #include "plugins/docker/image.h"
+#include "plugins/docker/network.h"
 #include "plugins/docker/sandbox.h"
 #include "plugins/docker/snapshot.h"
 #include "plugins/docker/volume.h"
@@ -13,16 +14,12 @@
 #define METADATA_MAX (64 * KIB)
 #define NANO 1000000000
 
-static struct {
-	char *network;
-	bool allows;
-	int64_t max_processes;
-} settings = { .max_processes = DEFAULT_MAX_PROCESSES };
+static int64_t max_processes = DEFAULT_MAX_PROCESSES;
 
 /* A create request, and what it has come to so far. */
 struct order {
 	struct epp_call *call;
-	const char *template, *checkpoint, *network_mode;
+	const char *template, *checkpoint;
 	int64_t timeout, cpu, memory;
 	json_object *envs, *metadata;
 	json_object *image, *labels; /* owned */
@@ -32,28 +29,9 @@ struct order {
 int
 create_configure(json_object *config, struct abx_error *err)
 {
-	const char *network = "none", *allow = NULL;
-
-	if (js_read_text(config, err,
-		JS_FIELD("network", &network, .choices = JS_CHOICES("none", "internet", "unrestricted")),
-		JS_FIELD("allow", &allow),
-		JS_FIELD("max_processes", &settings.max_processes, .min = 32, .max = 4194304)) < 0)
+	if (js_read_text(config, err, JS_FIELD("max_processes", &max_processes, .min = 32, .max = 4194304)) < 0)
 		return error_recode(err, ABX_CONFIG, "bad option");
-	settings.network = xstrdup(network);
-	settings.allows = is_set(allow);
 	return 0;
-}
-
-const char *
-create_network_mode(struct abx_error *err)
-{
-	if (streq(settings.network, "unrestricted"))
-		return "default";
-	if (streq(settings.network, "none") && !settings.allows)
-		return "none";
-	error_set(err, ABX_UNSUPPORTED, "a Docker daemon cannot keep a container to some addresses only");
-	error_suggest(err, "Use the network \"none\" or \"unrestricted\", without \"allow\"; or the provider local.");
-	return NULL;
 }
 
 static int
@@ -77,7 +55,7 @@ read_order(struct order *order, struct abx_error *err)
 	}
 	if (strlen(js_print(order->metadata, NULL)) > METADATA_MAX)
 		return error_set(err, ABX_BAD_VALUE, "\"metadata\" is over the limit of %zu KiB", METADATA_MAX / KIB);
-	return (order->network_mode = create_network_mode(err)) != NULL ? 0 : -1;
+	return 0;
 }
 
 static int
@@ -135,10 +113,10 @@ host_config(const struct order *order)
 {
 	int64_t bytes = order->memory * (int64_t)MIB;
 
-	return js_object(JS_BOOL("AutoRemove", true), JS_BOOL("Init", false), JS_OWN("Mounts", volume_mounts(true)),
-	    JS_STR("NetworkMode", order->network_mode), JS_INT("NanoCpus", order->cpu * NANO), JS_INT("Memory", bytes),
-	    JS_INT("MemorySwap", bytes), JS_INT("PidsLimit", settings.max_processes),
-	    JS_OWN("CapDrop", js_strings(JS_CHOICES("NET_RAW", "MKNOD"))),
+	return js_object(JS_BOOL("AutoRemove", true), JS_BOOL("Init", false),
+	    JS_OWN("Mounts", volume_mounts(VOLUME_FOLDER, true)), JS_STR("NetworkMode", network_mode()),
+	    JS_INT("NanoCpus", order->cpu * NANO), JS_INT("Memory", bytes), JS_INT("MemorySwap", bytes),
+	    JS_INT("PidsLimit", max_processes), JS_OWN("CapDrop", js_strings(JS_CHOICES("NET_RAW", "MKNOD"))),
 	    JS_OWN("SecurityOpt", js_strings(JS_CHOICES("no-new-privileges"))),
 	    JS_OWN("LogConfig", js_object(JS_STR("Type", "none"))));
 }
@@ -255,7 +233,8 @@ fulfil(struct order *order, struct abx_error *err)
 	order->labels = make_labels(order);
 
 	auto_free char *name = xformat(SANDBOX_NAME_PREFIX "%s", order->id);
-	if (start_with_guest(order, name, err) < 0 || set_up_guest(order, err) < 0) {
+	if (start_with_guest(order, name, err) < 0 ||
+	    network_fence(name, js_as_text(js_get(order->image, "Id")), err) < 0 || set_up_guest(order, err) < 0) {
 		sandbox_remove_container(name, &left_for_prune);
 		return -1;
 	}

@@ -8,7 +8,4 @@
 
 int create_configure(json_object *config, struct abx_error *err);
 
-/* The daemon's name for the option "network", or NULL if that cannot be enforced. */
-const char *create_network_mode(struct abx_error *err);
-
 epp_method_fn create_sandbox;

@@ -2,11 +2,14 @@
 
 #include <endian.h>
 #include <fcntl.h>
+#include <poll.h>
 
+#include "plugins/docker/errand.h"
 #include "plugins/docker/sandbox.h"
 #include "plugins/docker/volume.h"
 
-#define START_PATIENCE_MS 120000
+#define PATIENCE_MS 120000
+#define SAID_MAX (32 * KIB)
 
 /* The daemon frames the program's output, but not its input. */
 struct output {
@@ -50,22 +53,36 @@ free_output(struct stream *stream)
 }
 
 static int
-start_bridge(json_object *container, struct abx_error *err)
+hijack(struct cloud_request request, struct stream *stream, struct abx_error *err)
+{
+	const struct cloud *daemon = daemon_reach(NULL, err);
+
+	request.silence_ms = PATIENCE_MS;
+	if (daemon == NULL || (stream->in = cloud_upgrade(daemon, &request, "tcp", err)) < 0)
+		return -1;
+	stream->state = xalloc(sizeof(struct output));
+	stream->read = read_stdout;
+	stream->close = free_output;
+	if ((stream->out = fcntl(stream->in, F_DUPFD_CLOEXEC, 0)) < 0)
+		return error_errno(err, ABX_PROVIDER, "cannot keep the connection");
+	return 0;
+}
+
+static int
+start_bridge(const char *container, struct stream *stream, struct abx_error *err)
 {
 	auto_json json_object *wish =
 	    js_object(JS_OWN("Cmd", js_strings(JS_CHOICES(VOLUME_GUEST, "bridge"))), JS_STR("WorkingDir", "/"),
 		JS_BOOL("AttachStdin", true), JS_BOOL("AttachStdout", true), JS_BOOL("AttachStderr", true));
 	auto_json json_object *attached = js_object(JS_BOOL("Detach", false), JS_BOOL("Tty", false));
-	auto_json json_object *exec = daemon_json((struct cloud_request){ "POST", "/containers/{}/exec",
-						      CLOUD_ARGS(js_as_text(js_get(container, "Id"))), .json = wish },
-	    err);
+	auto_json json_object *exec = daemon_json(
+	    (struct cloud_request){ "POST", "/containers/{}/exec", CLOUD_ARGS(container), .json = wish }, err);
 
 	if (exec == NULL)
 		return -1;
-	return cloud_upgrade(daemon_reach(NULL, err),
-	    &(struct cloud_request){ "POST", "/exec/{}/start", CLOUD_ARGS(js_as_text(js_get(exec, "Id"))),
-		.json = attached, .silence_ms = START_PATIENCE_MS },
-	    "tcp", err);
+	return hijack((struct cloud_request){ "POST", "/exec/{}/start", CLOUD_ARGS(js_as_text(js_get(exec, "Id"))),
+			  .json = attached },
+	    stream, err);
 }
 
 int
@@ -76,17 +93,47 @@ exec_open_stream(const char *id, struct stream *stream, struct abx_error *err)
 
 	if (container == NULL)
 		return -1;
-	if ((stream->in = start_bridge(container, err)) < 0) {
-		auto_json json_object *still = sandbox_find(id, NULL, &why);
+	if (start_bridge(js_as_text(js_get(container, "Id")), stream, err) == 0)
+		return 0;
 
-		if (still == NULL)
-			*err = why;
-		return -1;
+	auto_json json_object *still = sandbox_find(id, NULL, &why);
+	if (still == NULL)
+		*err = why;
+	return -1;
+}
+
+static char *
+read_to_end(struct stream *stream, struct abx_error *err)
+{
+	auto_buf struct buf said = { 0 };
+	ssize_t len;
+
+	while ((len = stream_read(stream, buf_reserve(&said, KIB), KIB)) != 0 && said.len < SAID_MAX) {
+		if (len > 0) {
+			said.len += len;
+		} else if (errno != EAGAIN ||
+		    poll(&(struct pollfd){ .fd = stream->in, .events = POLLIN }, 1, PATIENCE_MS) == 0) {
+			error_set(err, ABX_CONNECTION, "the Docker daemon did not pass the guest's answer on");
+			return NULL;
+		}
 	}
-	if ((stream->out = fcntl(stream->in, F_DUPFD_CLOEXEC, 0)) < 0)
-		return error_errno(err, ABX_PROVIDER, "cannot keep the connection");
-	stream->state = xalloc(sizeof(struct output));
-	stream->read = read_stdout;
-	stream->close = free_output;
-	return 0;
+	buf_add_text(&said, stream->complaint);
+	return buf_take(&said);
+}
+
+char *
+exec_errand(const char *image, const char *const *args, json_object *host_config, struct abx_error *err)
+{
+	struct stream stream __attribute__((cleanup(stream_close))) = STREAM_NONE;
+	auto_errand struct errand errand = { 0 };
+
+	if (errand_create(&errand, image, args, host_config, err) < 0 ||
+	    hijack((struct cloud_request){ "POST", "/containers/{}/attach", CLOUD_ARGS(errand.id),
+		       .query = CLOUD_PAIRS(
+			   CLOUD_PAIR("stream", "1"), CLOUD_PAIR("stdout", "1"), CLOUD_PAIR("stderr", "1")) },
+		&stream, err) < 0 ||
+	    daemon_send((struct cloud_request){ "POST", "/containers/{}/start", .args = CLOUD_ARGS(errand.id) }, err) <
+		0)
+		return NULL;
+	return read_to_end(&stream, err);
 }

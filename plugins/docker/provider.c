@@ -2,6 +2,7 @@
 #include "plugins/docker/create.h"
 #include "plugins/docker/exec.h"
 #include "plugins/docker/image.h"
+#include "plugins/docker/network.h"
 #include "plugins/docker/sandbox.h"
 #include "plugins/docker/snapshot.h"
 #include "plugins/docker/upkeep.h"
@@ -18,7 +19,7 @@ static int
 configure(json_object *config, const char *data_dir, struct abx_error *err)
 {
 	if (configure_reach(config, data_dir, err) < 0 || create_configure(config, err) < 0 ||
-	    image_configure(config, err) < 0 || volume_configure(config, err) < 0)
+	    image_configure(config, err) < 0 || network_configure(config, err) < 0 || volume_configure(config, err) < 0)
 		return -1;
 	state_sweep();
 	return tether_configure(config, data_dir, err);

@@ -1,7 +1,7 @@
 #include "plugins/docker/snapshot.h"
 
-#include "plugins/docker/create.h"
 #include "plugins/docker/image.h"
+#include "plugins/docker/network.h"
 #include "plugins/docker/sandbox.h"
 
 #define HTTP_CONFLICT 409
@@ -79,16 +79,16 @@ int
 snapshot_build(struct epp_call *call, struct abx_error *err)
 {
 	auto_json json_object *labels = js_object(JS_STR(LABEL_OWNER, state_owner()));
-	const char *tag, *dockerfile = "Dockerfile", *network_mode = create_network_mode(err);
+	const char *tag, *dockerfile = "Dockerfile", *mode = network_mode_for_build(err);
 
-	if (network_mode == NULL ||
+	if (mode == NULL ||
 	    js_read(call->params, err, JS_FIELD("tag", &tag, .required = true), JS_FIELD("dockerfile", &dockerfile)) <
 		0)
 		return -1;
 
 	auto_free char *ref = xformat("%s:%s", templates.repository, tag);
-	if (image_build(ref, dockerfile, labels, network_mode, call, err) < 0)
-		return streq(network_mode, "none")
+	if (image_build(ref, dockerfile, labels, mode, call, err) < 0)
+		return streq(mode, "none")
 		    ? error_suggest(err, "If the build needs the network, add --opt network=unrestricted.")
 		    : -1;
 	call->result = js_object(JS_STR("ref", ref));

@@ -1,6 +1,7 @@
 #include "plugins/docker/upkeep.h"
 
 #include "plugins/docker/create.h"
+#include "plugins/docker/errand.h"
 #include "plugins/docker/image.h"
 #include "plugins/docker/sandbox.h"
 #include "plugins/docker/volume.h"
@@ -47,8 +48,6 @@ upkeep_doctor(struct epp_call *call, struct abx_error *err)
 	report(checks, "cgroups", limits ? "ok" : "warn",
 	    limits ? "\"cpu\" and \"memory\" can be enforced" : "the daemon cannot enforce both \"cpu\" and \"memory\"",
 	    NULL);
-	if (create_network_mode(err) == NULL)
-		report(checks, "network", "fail", NULL, err);
 	examine_base(checks, call);
 	return 0;
 }
@@ -59,16 +58,14 @@ add_item(json_object *items, const char *kind, const char *id, const char *reaso
 	js_append(items, js_object(JS_STR("kind", kind), JS_STR("id", id), JS_STR("reason", reason)));
 }
 
-/* A sandbox's container, or the one that carries the guest in, if a create broke off before starting it. */
+/* A sandbox's container or an errand's, left by a create that broke off.  While one goes on, it is young. */
 static bool
 is_abandoned(json_object *container)
 {
 	int64_t age_s = wall_ms() / 1000 - (int64_t)js_as_number(js_get(container, "Created"));
-	bool is_ours = sandbox_id_of(container) != NULL || js_has(js_get(container, "Labels"), LABEL_CARRIER);
-	const char *state = js_as_text(js_get(container, "State"));
+	bool is_ours = sandbox_id_of(container) != NULL || js_has(js_get(container, "Labels"), LABEL_ERRAND);
 
-	return is_ours &&
-	    (streq(state, "created") ? age_s > CREATE_GRACE_S : list_index(JS_CHOICES("exited", "dead"), state) >= 0);
+	return is_ours && !sandbox_is_alive(container) && age_s > CREATE_GRACE_S;
 }
 
 static int

@@ -4,7 +4,8 @@
 #include <archive_entry.h>
 #include <pthread.h>
 
-#include "plugins/docker/sandbox.h"
+#include "plugins/docker/errand.h"
+#include "plugins/docker/state.h"
 #include "plugins/guest/binary.h"
 
 #define TAR_OVERHEAD (16 * KIB)
@@ -39,12 +40,12 @@ volume_check_architecture(const char *arch, const char *what, struct abx_error *
 }
 
 json_object *
-volume_mounts(bool read_only)
+volume_mounts(const char *folder, bool read_only)
 {
 	json_object *mounts = js_array();
 
 	js_append(mounts,
-	    js_object(JS_STR("Type", "volume"), JS_STR("Source", name), JS_STR("Target", VOLUME_FOLDER),
+	    js_object(JS_STR("Type", "volume"), JS_STR("Source", name), JS_STR("Target", folder),
 		JS_BOOL("ReadOnly", read_only),
 		JS_OWN("VolumeOptions",
 		    js_object(
@@ -70,7 +71,7 @@ pack_guest(struct buf *tar)
 	archive_write_header(writer, entry);
 	archive_write_data(writer, guest.bytes, guest.len);
 
-	archive_entry_set_pathname(entry, strrchr(VOLUME_GUEST, '/') + 1);
+	archive_entry_set_pathname(entry, VOLUME_PROGRAM);
 	archive_entry_set_mode(entry, AE_IFLNK | 0777);
 	archive_entry_set_size(entry, 0);
 	archive_entry_set_symlink(entry, file);
@@ -83,26 +84,17 @@ pack_guest(struct buf *tar)
 static int
 copy_in(const char *image, struct abx_error *err)
 {
-	auto_json json_object *wish =
-	    js_object(JS_STR("Image", image), JS_OWN("Entrypoint", js_strings(JS_CHOICES(VOLUME_GUEST))),
-		JS_OWN("Labels", js_object(JS_STR(LABEL_OWNER, state_owner()), JS_STR(LABEL_CARRIER, name))),
-		JS_OWN("HostConfig", js_object(JS_STR("NetworkMode", "none"), JS_OWN("Mounts", volume_mounts(false)))));
-	auto_json json_object *carrier =
-	    daemon_json((struct cloud_request){ "POST", "/containers/create", .json = wish }, err);
-	const char *id = js_as_text(js_get(carrier, "Id"));
+	auto_json json_object *host = js_object(JS_STR("NetworkMode", "none"));
+	auto_errand struct errand errand = { .writes_volume = true };
 	auto_buf struct buf tar = { 0 };
-	struct abx_error left_for_prune;
 
-	if (carrier == NULL)
+	if (errand_create(&errand, image, JS_CHOICES("copy"), host, err) < 0)
 		return -1;
 	pack_guest(&tar);
-
-	int status = daemon_send((struct cloud_request){ "PUT", "/containers/{}/archive", CLOUD_ARGS(id),
-				     CLOUD_PAIRS(CLOUD_PAIR("path", VOLUME_FOLDER)), .bytes = { tar.data, tar.len },
-				     .content_type = "application/x-tar" },
+	return daemon_send((struct cloud_request){ "PUT", "/containers/{}/archive", CLOUD_ARGS(errand.id),
+			       CLOUD_PAIRS(CLOUD_PAIR("path", errand.folder)), .bytes = { tar.data, tar.len },
+			       .content_type = "application/x-tar" },
 	    err);
-	sandbox_remove_container(id, &left_for_prune);
-	return status;
 }
 
 int

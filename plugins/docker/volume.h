@@ -7,9 +7,9 @@
 #include "plugins/docker/daemon.h"
 
 #define VOLUME_FOLDER "/.abx"
-#define VOLUME_GUEST VOLUME_FOLDER "/abx-guest"
+#define VOLUME_PROGRAM "abx-guest"
+#define VOLUME_GUEST VOLUME_FOLDER "/" VOLUME_PROGRAM
 #define VOLUME_NAME_PREFIX "abx-guest-"
-#define LABEL_CARRIER "abx.carrier" /* on the short-lived container through which the volume is filled */
 
 int volume_configure(json_object *config, struct abx_error *err);
 const char *volume_name(void);
@@ -18,7 +18,7 @@ const char *volume_name(void);
 int volume_check_architecture(const char *arch, const char *what, struct abx_error *err);
 
 /* For HostConfig.Mounts.  The daemon makes the volume, empty, if there is none. */
-json_object *volume_mounts(bool read_only);
+json_object *volume_mounts(const char *folder, bool read_only);
 
 /* See that the container, which need not have started, finds the guest.  image is its image. */
 int volume_fill(const char *container, const char *image, struct epp_call *call, struct abx_error *err);

@@ -3,6 +3,7 @@
  * of abx, and as PID 1 nothing there can signal it.
  *
  *     abx-guest                    serve the listening socket on descriptor 3, for a keeper
+ *     abx-guest fence|addresses    limit a container's network: fence.h
  *     abx-guest main SECONDS       serve as a container's main process: container.h
  *     abx-guest bridge [FOLDER]    carry connections to a guest over stdin and stdout: bridge.h
  */
@@ -17,6 +18,7 @@
 #include "plugins/guest/code.h"
 #include "plugins/guest/command.h"
 #include "plugins/guest/container.h"
+#include "plugins/guest/fence.h"
 #include "plugins/guest/files.h"
 #include "plugins/guest/kernel.h"
 #include "plugins/guest/port.h"
@@ -136,6 +138,10 @@ main(int argc, char **argv)
 	umask(022);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
+	if (argc == 2 && streq(argv[1], "addresses"))
+		fence_print_addresses();
+	if (argc == 5 && streq(argv[1], "fence"))
+		fence_run(argv[2], argv[3], argv[4]);
 	if ((argc == 2 || argc == 3) && streq(argv[1], "bridge"))
 		bridge_run(argv[2]);
 	if ((in_container = argc == 3 && streq(argv[1], "main")))

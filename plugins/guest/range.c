@@ -173,6 +173,38 @@ ranges_release(struct ranges *ranges)
 	*ranges = (struct ranges){ 0 };
 }
 
+void
+ranges_add_new(struct ranges *ranges, const struct ranges *more)
+{
+	for (size_t i = 0, j; i < more->count; i++) {
+		for (j = 0; j < ranges->count && !range_contains(&ranges->items[j], &more->items[i]); j++)
+			continue;
+		if (j == ranges->count)
+			ranges_add(ranges, more->items[i]);
+	}
+}
+
+static struct range
+through_nat64(const struct range *ipv4)
+{
+	struct range range = range_of(RANGE_NAT64);
+
+	memcpy(&range.address[range.bits / 8], ipv4->address, sizeof(struct in_addr));
+	range.bits += ipv4->bits;
+	return range;
+}
+
+/* Most of the host's addresses are closed already.  Leaving those out spares a reload when they come and go. */
+void
+ranges_closed_to_internet(const struct ranges *own, struct ranges *closed, struct ranges *translated)
+{
+	ranges_add_not_public(closed);
+	ranges_add_new(closed, own);
+	for (size_t i = 0; i < closed->count; i++)
+		if (closed->items[i].family == AF_INET)
+			ranges_add(translated, through_nat64(&closed->items[i]));
+}
+
 static int
 parse_allowed(const char *entry, struct range *ret_range, struct abx_error *err)
 {

@@ -5,6 +5,8 @@
 
 #include "epp/error.h"
 
+#define RANGE_NAT64 "64:ff9b::/96"
+
 struct range {
 	int family;
 	uint8_t address[sizeof(struct in6_addr)];
@@ -41,6 +43,12 @@ struct range_text range_format(const struct range *range);
 void ranges_add(struct ranges *ranges, struct range range);
 void ranges_add_not_public(struct ranges *ranges); /* all that the network "internet" leaves out */
 void ranges_release(struct ranges *ranges);
+
+/* Add those of more that none of ranges contains. */
+void ranges_add_new(struct ranges *ranges, const struct ranges *more);
+
+/* What is not public or is the host's own, and the NAT64 forms of the IPv4 ones among them. */
+void ranges_closed_to_internet(const struct ranges *own, struct ranges *closed, struct ranges *translated);
 
 /* Add the entries of the option "allow", which commas or blanks separate.  NULL has none. */
 int ranges_parse_allowed(struct ranges *ranges, const char *list, struct abx_error *err);

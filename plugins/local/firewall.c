@@ -2,7 +2,6 @@
 
 #include "epp/buf.h"
 
-#define NAT64 "64:ff9b::/96"
 #define NEIGHBOUR_DISCOVERY "icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert }"
 
 static const char preamble[] =
@@ -32,16 +31,6 @@ add_openings(struct buf *script, const struct ranges *ranges, const char *protoc
 	}
 }
 
-/* Most of the host's addresses are closed already.  Leaving those out spares a reload when they come and go. */
-static void
-close_range_once(struct ranges *closed, struct range range)
-{
-	for (size_t i = 0; i < closed->count; i++)
-		if (range_contains(&closed->items[i], &range))
-			return;
-	ranges_add(closed, range);
-}
-
 static void
 add_set(struct buf *script, const char *name, const char *type, const struct ranges *ranges, int family)
 {
@@ -52,35 +41,19 @@ add_set(struct buf *script, const char *name, const char *type, const struct ran
 	buf_add_text(script, "} }\n");
 }
 
-static struct range
-through_nat64(const struct range *ipv4)
-{
-	struct range range = range_of(NAT64);
-
-	memcpy(&range.address[range.bits / 8], ipv4->address, sizeof(struct in_addr));
-	range.bits += ipv4->bits;
-	return range;
-}
-
 static void
 add_internet_chain(struct buf *script, const struct ranges *own)
 {
 	auto_ranges struct ranges closed = { 0 };
 	auto_ranges struct ranges translated = { 0 };
 
-	ranges_add_not_public(&closed);
-	for (size_t i = 0; i < own->count; i++)
-		close_range_once(&closed, own->items[i]);
-	for (size_t i = 0; i < closed.count; i++)
-		if (closed.items[i].family == AF_INET)
-			ranges_add(&translated, through_nat64(&closed.items[i]));
-
+	ranges_closed_to_internet(own, &closed, &translated);
 	add_set(script, "closed4", "ipv4_addr", &closed, AF_INET);
 	add_set(script, "closed6", "ipv6_addr", &closed, AF_INET6);
 	add_set(script, "closed64", "ipv6_addr", &translated, AF_INET6);
 	buf_add_text(script,
 	    "chain internet { ip daddr != @closed4 accept; ip6 daddr != @closed6 accept\n"
-	    "ip6 daddr " NAT64 " ip6 daddr != @closed64 accept; goto refuse; }\n");
+	    "ip6 daddr " RANGE_NAT64 " ip6 daddr != @closed64 accept; goto refuse; }\n");
 }
 
 char *

@@ -5,9 +5,9 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 
+#include "plugins/guest/uplink.h"
 #include "plugins/local/firewall.h"
 #include "plugins/local/helper.h"
-#include "plugins/local/uplink.h"
 
 /* From the ranges for documentation, so that they hide no real address, and tell nothing of the host. */
 #define ADDRESS4 "203.0.113.254"

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import subprocess
 import sys
 from http.client import HTTPConnection
 from pathlib import Path
@@ -12,6 +13,7 @@ import pytest
 from harness import procs
 from harness.client import fails
 from harness.dockerd import BASE, BUSYBOX, Dockerd, busybox_files, tar_of
+from harness.island import FIXTURES, with_addresses
 from harness.tasks import run_tasks
 
 REGISTRY = Path(__file__).parents[1] / "fixtures/docker/registry.py"
@@ -163,9 +165,60 @@ def test_limits_reach_the_kernel_and_the_network_is_off(api):
     limits = box.sh("cd /sys/fs/cgroup; cat cpu.max memory.max pids.max || cat cpu/*quota_us mem*/*y.limit* pids/*.max")
     assert {"100000", str(64 << 20), "50"} <= set(limits.split())
     assert box.sh("ip route; ip -6 route; ip -o link | grep -c UP") == "1\n"
-    assert "default via" in with_options(api, network="unrestricted").create().sh("ip route")
     with fails("E8004", "disk"):
         api.create(disk=1024)
+
+
+PUBLIC = ["11.0.0.1", "2a00:7::1", "64:ff9b::11.0.0.1"]
+PRIVATE = ["10.1.2.3", "10.53.0.1", "100.64.0.1", "fd00:7::1", "64:ff9b::10.1.2.3", "64:ff9b::12.0.0.2"]
+HOST = ["12.0.0.2", "2a00:8::2", "172.17.0.1"]
+
+
+@pytest.fixture
+def world(abx, dockerd):
+    """Servers on the daemon's host, and in a namespace behind it that stands for all other machines."""
+    holder = abx.spawn([*dockerd.network, "unshare", "--net", "sh", "-c", "echo; exec sleep infinity"])
+    holder.stdout.readline()
+    sides = [dockerd.network, ["nsenter", f"--net=/proc/{holder.pid}/ns/net"]]
+    subprocess.run([*sides[0], "ip", "link", "add", "wire", "type", "veth", "peer", "wire", "netns", str(holder.pid)])
+    for end, addresses in enumerate([HOST, PUBLIC + PRIVATE]):
+        script = f"""
+            echo 0 >/proc/sys/net/ipv6/conf/wire/accept_dad; ip link set lo up; ip link set wire up
+            ip address add 192.168.9.{end + 1}/24 dev wire; ip address add fd00:9::{end + 1}/64 dev wire
+            ip route add default via 192.168.9.{2 - end}; ip route add default via fd00:9::{2 - end}
+            {with_addresses(address for address in addresses if address != "172.17.0.1")}"""
+        subprocess.run([*sides[end], "sh", "-ec", script], check=True)
+        assert abx.spawn([*sides[end], sys.executable, FIXTURES / "servers.py", abx.work, *addresses]).stdout.readline()
+
+
+def reached(box):
+    """The addresses and ports at which an echo answers."""
+    targets = [f"{address},{port}" for address in PUBLIC + PRIVATE + HOST for port in (7001, 7002)]
+    script = f"for t in {' '.join(targets)}; do nc -w 20 ${{t%,*}} ${{t#*,}} -e true 2>/dev/null && echo $t & done; wait"
+    return set(box.sh(script).split())
+
+
+def both_ports(addresses):
+    return {f"{address},{port}" for address in addresses for port in (7001, 7002)}
+
+
+def test_network_and_allow_decide_what_is_reached(api, dockerd, world):
+    free = with_options(api, network="unrestricted").create()
+    procs.until(lambda: reached(free) == both_ports(PUBLIC + PRIVATE + HOST))
+    allow = "10.1.2.0/24:7001,[fd00:7::1]:7002,12.0.0.2"
+    allowed = {"10.1.2.3,7001", "fd00:7::1,7002", *both_ports(["12.0.0.2"])}
+    assert reached(with_options(api, allow=allow).create()) == allowed
+
+    box = with_options(api, network="internet").create()
+    assert reached(box) == both_ports(PUBLIC)
+    assert "11.0.0.1" in box.sh("nslookup -type=a example.test")
+    assert "not permitted" in box.run("nslookup example.test 10.1.2.3 2>&1")["stdout"]
+    assert box.run("ip link set eth0 down")["exit_code"] != 0
+
+    box.sh("httpd -p 80; nc 127.0.0.1 80 -e true")
+    address = dockerd.call("GET", f"/containers/abx-{box.id}/json")["NetworkSettings"]["IPAddress"]
+    assert free.run(f"nc -w 1 {address} 80 -e true")["exit_code"] != 0
+    assert len(dockerd.containers()) == 3
 
 
 def test_it_sees_and_touches_only_its_own_containers(abx, api, dockerd):

@@ -26,9 +26,12 @@ START = """
     echo 1000000 >maxkeys
     mount --bind maxkeys /proc/sys/kernel/keys/root_maxkeys
     mount -t tmpfs tmpfs data
+    echo nameserver 10.53.0.1 >resolv.conf
+    mount --bind resolv.conf /etc/resolv.conf
     ip link set lo up
     exec docker-init -- dockerd --host "unix://$PWD/docker.sock" --data-root "$PWD/data" --cgroup-parent "$1" \
-        --iptables=false --oom-score-adjust 0 --exec-opt native.cgroupdriver=cgroupfs --log-level warn
+        --ipv6 --fixed-cidr-v6 fd00:d::/64 --iptables=false --oom-score-adjust 0 \
+        --exec-opt native.cgroupdriver=cgroupfs --log-level warn
 """
 
 

@@ -1,9 +1,11 @@
-#include "plugins/local/uplink.h"
+#include "plugins/guest/uplink.h"
 
 #include <fcntl.h>
 #include <linux/rtnetlink.h>
 #include <stdio.h>
 #include <sys/socket.h>
+
+#include "epp/buf.h"
 
 #define DNS_PORT 53
 #define DUMP_PART_MAX (32 * KIB) /* the most that the kernel sends at once */
@@ -67,6 +69,24 @@ void
 uplink_release(struct uplink *uplink)
 {
 	ranges_release(&uplink->own);
+}
+
+char *
+uplink_public_addresses(struct abx_error *err)
+{
+	auto_uplink struct uplink uplink = { 0 };
+	auto_ranges struct ranges closed = { 0 };
+	struct buf list = { 0 };
+
+	if (uplink_read(&uplink, err) < 0)
+		return NULL;
+	ranges_add_not_public(&closed);
+
+	size_t first = closed.count;
+	ranges_add_new(&closed, &uplink.own);
+	for (size_t i = first; i < closed.count; i++)
+		buf_printf(&list, "%s%s", i > first ? "," : "", range_format(&closed.items[i]).text);
+	return buf_take(&list);
 }
 
 int

@@ -14,6 +14,9 @@ struct uplink {
 int uplink_read(struct uplink *uplink, struct abx_error *err);
 void uplink_release(struct uplink *uplink);
 
+/* Those of the host's own addresses that are public, with commas between them. */
+char *uplink_public_addresses(struct abx_error *err);
+
 /* A non-blocking socket that becomes readable when uplink_read may give something new; -1 with errno set. */
 int uplink_watch(void);
 
