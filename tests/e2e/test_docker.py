@@ -12,18 +12,19 @@ from urllib.parse import urlsplit
 import pytest
 from harness import procs
 from harness.client import fails
-from harness.dockerd import BASE, BUSYBOX, Dockerd, busybox_files, tar_of
+from harness.dockerd import BASE, BUSYBOX, TLS_HOST, Dockerd, busybox_files, tar_of
 from harness.island import FIXTURES, with_addresses
+from harness.origins import make_certificate
 from harness.tasks import run_tasks
 
 REGISTRY = Path(__file__).parents[1] / "fixtures/docker/registry.py"
 
 
 @pytest.fixture(scope="module")
-def dockerd(clients):
+def dockerd(clients, certificate):
     if os.getuid() != 0:
         pytest.skip("a Docker daemon needs root")
-    with Dockerd() as daemon:
+    with Dockerd(certificate=certificate) as daemon:
         yield daemon
 
 
@@ -328,6 +329,22 @@ def test_prepare_bakes_a_script_or_a_dockerfile(abx, api):
     box = api.create(template="built")
     ok(abx, "template", "rm", "built")
     assert box.sh("echo $A; cat /data") == "built\ncopied\n"
+
+
+def test_a_daemon_behind_tls_is_verified_and_carries_the_stream(abx, dockerd, certificate):
+    for folder, pem in ("good", certificate), ("bad", make_certificate(abx.work)):
+        (abx.work / folder).mkdir()
+        for name in "ca", "cert", "key":
+            (abx.work / folder / f"{name}.pem").write_bytes(pem.read_bytes())
+
+    def run(folder, content):
+        env = {"DOCKER_HOST": TLS_HOST, "DOCKER_TLS_VERIFY": 1, "DOCKER_CERT_PATH": abx.work / folder}
+        argv = [*dockerd.network, abx.program, "run", "--template", BASE, "--", "cat"]
+        return abx.spawn(argv, env | {"ABX_PROVIDER": "docker"}, stdin=subprocess.PIPE).communicate(content)
+
+    content = random.randbytes(3 << 20)
+    assert run("good", content) == (content, b"")
+    assert b"certificate" in run("bad", b"")[1]
 
 
 def test_tasks_run_at_once(abx, api, dockerd):

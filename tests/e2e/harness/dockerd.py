@@ -1,4 +1,4 @@
-"""A real Docker daemon in namespaces of its own, with a private socket and data root and no link to any network."""
+"""A real Docker or Podman daemon in namespaces of its own, with a private socket and data root and no link to any network."""
 
 import io
 import json
@@ -20,18 +20,39 @@ BUSYBOX = Path("/bin/busybox")
 BASE = "localhost/busybox:1"
 PATIENCE_S = 120
 
-# The daemon writes to these places whatever its options say, and raises a limit of the whole machine.
-START = """
-    for folder in /run /opt /etc/docker /var/lib; do [ ! -d $folder ] || mount -t tmpfs tmpfs $folder; done
+TLS_HOST = "tcp://127.0.0.1:2376"  # in the daemon's own network namespace
+
+# A daemon writes to these places whatever its options say, and raises a limit of the whole machine.
+ISOLATE = """
+    for folder in /run /opt /etc/docker /etc/cni /var/lib /dev/shm; do
+        [ ! -d $folder ] || mount -t tmpfs tmpfs $folder
+    done
     echo 1000000 >maxkeys
     mount --bind maxkeys /proc/sys/kernel/keys/root_maxkeys
     mount -t tmpfs tmpfs data
     echo nameserver 10.53.0.1 >resolv.conf
     mount --bind resolv.conf /etc/resolv.conf
     ip link set lo up
-    exec docker-init -- dockerd --host "unix://$PWD/docker.sock" --data-root "$PWD/data" --cgroup-parent "$1" \
-        --ipv6 --fixed-cidr-v6 fd00:d::/64 --iptables=false --oom-score-adjust 0 \
-        --exec-opt native.cgroupdriver=cgroupfs --log-level warn
+    cgroup=$1
+    shift
+"""
+DOCKER = """
+    exec docker-init -- dockerd --host "unix://$PWD/docker.sock" --data-root "$PWD/data" --cgroup-parent "$cgroup" \
+        --ipv6 --fixed-cidr-v6 fd00:d::/64 --iptables=false --oom-score-adjust 0 --log-level warn \
+        --exec-opt native.cgroupdriver=cgroupfs "$@"
+"""
+# Podman has no option for the parent of its cgroups, so it is shown only that part of each tree.
+PODMAN = """
+    for tree in $(findmnt --noheadings --list --types cgroup,cgroup2 --output TARGET); do
+        mkdir "$tree$cgroup"
+        [ ! -e "$tree/cpuset.cpus" ] || cp "$tree"/cpuset.cpus "$tree"/cpuset.mems "$tree$cgroup"
+        echo 1 >"$tree$cgroup/cgroup.procs"
+        mount --bind "$tree$cgroup" "$tree"
+    done
+    printf '[containers]\\ndefault_ulimits = []\\n' >containers.conf
+    export CONTAINERS_CONF=$PWD/containers.conf
+    exec unshare --cgroup docker-init -- podman --root "$PWD/data" --cgroup-manager cgroupfs --events-backend file \
+        --runtime runc system service --time 0 "unix://$PWD/docker.sock"
 """
 
 
@@ -66,7 +87,9 @@ def busybox_files():
 class Dockerd:
     """It needs root. host is what DOCKER_HOST takes, and the image BASE is there."""
 
-    def __init__(self):
+    def __init__(self, start=DOCKER, certificate=None):
+        tls = [f"--tls{name}={certificate}" for name in ("cacert", "cert", "key")]
+        options = ["--host", TLS_HOST, "--tlsverify", *tls] if certificate else []
         self.root = Path(tempfile.mkdtemp(prefix="abx-dockerd-"))
         self.host = f"unix://{self.root}/docker.sock"
         self.cgroup = f"abx-test-{secrets.token_hex(6)}"
@@ -74,7 +97,7 @@ class Dockerd:
         with (self.root / "log").open("wb") as log:
             self.process = subprocess.Popen(
                 ["setpriv", "--pdeathsig", "KILL", "unshare", "--net", "--mount", "--pid", "--uts", "--mount-proc"]
-                + ["--kill-child", "sh", "-ec", START, "sh", f"/{self.cgroup}"],
+                + ["--kill-child", "sh", "-ec", ISOLATE + start, "sh", f"/{self.cgroup}", *options],
                 cwd=self.root,
                 env={"PATH": PATH},
                 stdin=subprocess.DEVNULL,
