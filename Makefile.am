@@ -23,4 +23,5 @@ include epp/Makefile.inc
 include engine/Makefile.inc
 include plugins/Makefile.inc
 include cli/Makefile.inc
+include doc/Makefile.inc
 include tests/Makefile.inc

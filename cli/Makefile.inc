@@ -11,7 +11,7 @@ libexec_abx_abx_cli_SOURCES = \
 	cli/cmd_management.c \
 	cli/cmd_checkpoint.c cli/cmd_prune.c cli/cmd_template.c \
 	cli/cmd_prepare.c cli/dockerignore.c cli/dockerignore.h cli/recipe.c cli/recipe.h \
-	cli/command.c cli/command.h cli/help.c \
+	cli/command.c cli/command.h cli/complete.c cli/help.c \
 	cli/cmd_config.c cli/dotenv.c cli/dotenv.h cli/layers.c cli/layers.h \
 	cli/settings.c cli/settings.h cli/toml_edit.c cli/toml_edit.h \
 	cli/cmd_doctor.c cli/trace.c cli/trace.h \
@@ -33,5 +33,10 @@ libexec_abx_abx_cli_SOURCES = \
 	cli/store.c cli/store.h \
 	cli/transfer.h cli/download.c cli/upload.c
 libexec_abx_abx_cli_LDADD = $(home_libs) $(CURL_LIBS) $(PIPELINE_LIBS) $(WSLAY_LIBS)
+
+bashcompletiondir = $(datadir)/bash-completion/completions
+zshcompletiondir = $(datadir)/zsh/site-functions
+dist_bashcompletion_DATA = cli/completion/abx
+dist_zshcompletion_DATA = cli/completion/_abx
 
 include cli/contract/Makefile.inc

@@ -73,3 +73,9 @@ const char *flag_text(const struct invocation *inv, const char *name, const char
 int64_t flag_int(const struct invocation *inv, const char *name, int64_t fallback);
 
 void help_print(FILE *stream, const char *path, const struct command *command);
+
+/* For the man page: every command below this one, as Markdown. */
+void help_print_all(const char *path, const struct command *command);
+
+/* Print each "WORD\tHELP" that could stand for the last of words, a NULL-ended command line without its first word. */
+void help_complete(const struct command *root, char **words);

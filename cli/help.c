@@ -16,8 +16,8 @@ print_flags(FILE *stream, const char *title, const struct flag *flags)
 	}
 }
 
-void
-help_print(FILE *stream, const char *path, const struct command *command)
+static void
+print_command(FILE *stream, const char *path, const struct command *command)
 {
 	const char *operands = command->subcommands != NULL ? "COMMAND" : command->operands;
 
@@ -32,5 +32,24 @@ help_print(FILE *stream, const char *path, const struct command *command)
 	}
 	if (command->flags != NULL)
 		print_flags(stream, "Options", command->flags);
+}
+
+void
+help_print(FILE *stream, const char *path, const struct command *command)
+{
+	print_command(stream, path, command);
 	print_flags(stream, "Global options", global_flags);
+}
+
+void
+help_print_all(const char *path, const struct command *command)
+{
+	printf("\n### %s\n\n~~~\n", path);
+	(strchr(path, ' ') == NULL ? help_print : print_command)(stdout, path, command);
+	puts("~~~");
+	for (const struct command *const *sub = command->subcommands; sub != NULL && *sub != NULL; sub++) {
+		auto_free char *below = xformat("%s %s", path, (*sub)->name);
+
+		help_print_all(below, *sub);
+	}
 }

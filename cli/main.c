@@ -74,6 +74,16 @@ main(int argc, char **argv)
 	struct invocation inv;
 	struct abx_error err;
 
+	/* For the shells and for the build. */
+	if (argc > 1 && streq(argv[1], "--complete")) {
+		help_complete(&cmd_abx, argv + 2);
+		return 0;
+	}
+	if (argc == 2 && streq(argv[1], "--help-all")) {
+		help_print_all("abx", &cmd_abx);
+		return 0;
+	}
+
 	fill_standard_descriptors();
 	interrupt_init();
 

@@ -64,3 +64,5 @@ libexec_abx_abx_engine_SOURCES = \
 	engine/transfer.c engine/transfer.h \
 	engine/websocket.c engine/websocket.h
 libexec_abx_abx_engine_LDADD = $(home_libs) $(EVENT_LIBS) $(MHD_LIBS) $(PIPELINE_LIBS) $(WSLAY_LIBS)
+
+include engine/deploy/Makefile.inc

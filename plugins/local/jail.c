@@ -50,8 +50,8 @@ explain_refusal(struct abx_error *err)
 	if (geteuid() != 0 && setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n")) {
 		error_wrap(err, "AppArmor restricts user namespaces on this host");
 		return error_suggest(err,
-		    "Give abx-keeper an AppArmor profile with the rule \"userns,\", or lift the restriction: "
-		    "sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0");
+		    "Install abx and load its profile, share/abx/abx.apparmor, with `sudo apparmor_parser -r`; or lift "
+		    "the restriction: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0");
 	}
 	error_wrap(err, "this host does not allow a sandbox's user namespace, or has run out of them");
 	return error_suggest(err,
