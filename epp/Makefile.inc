@@ -7,7 +7,7 @@ epp_libepp_a_SOURCES = \
 	epp/plugin.h epp/call.h epp/pipes.c epp/plain.c epp/serve.c \
 	epp/protocol.c epp/protocol.h \
 	epp/redact.c epp/redact.h \
-	epp/tar.h epp/tar_pack.c epp/tar_unpack.c \
+	epp/tar.h epp/tar_pack.c epp/tar_reader.c epp/tar_reader.h epp/tar_unpack.c \
 	epp/text.c epp/text.h \
 	epp/tree.c epp/tree.h \
 	epp/util.c epp/util.h

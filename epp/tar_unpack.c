@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "epp/buf.h"
-#include "epp/tar.h"
+#include "epp/tar_reader.h"
 #include "epp/tree.h"
 
 #define PARENT_FLAGS (O_PATH | O_DIRECTORY)
@@ -20,39 +20,12 @@ struct folder {
 };
 
 struct unpacker {
-	struct archive *archive;
+	struct tar_reader reader;
 	int root;
+	size_t limit;
 	struct folder *folders;
-	tar_source_fn *source;
-	void *arg;
 	struct abx_error *err;
-	bool source_ended, source_failed;
 };
-
-static la_ssize_t
-receive_block(struct archive *, void *arg, const void **ret_bytes)
-{
-	struct unpacker *unpacker = arg;
-
-	if (unpacker->source_ended || unpacker->source_failed)
-		return unpacker->source_failed ? -1 : 0;
-
-	ssize_t len = unpacker->source(ret_bytes, unpacker->arg, unpacker->err);
-	unpacker->source_ended = len == 0;
-	unpacker->source_failed = len < 0;
-	return len;
-}
-
-static int
-archive_failed(struct unpacker *unpacker)
-{
-	const char *cause = archive_error_string(unpacker->archive);
-
-	if (unpacker->source_failed)
-		return -1;
-	return error_set(unpacker->err, ABX_BAD_VALUE, "not a whole, uncompressed tar archive: %s",
-	    cause != NULL ? cause : "it is damaged");
-}
 
 /* The path without empty and "." parts, or NULL if it could lead out. */
 static char *
@@ -135,24 +108,11 @@ make_file(struct unpacker *unpacker, struct archive_entry *entry, int dir, const
 {
 	auto_draft struct draft draft = DRAFT_NONE;
 	struct timespec times[2] = { { .tv_nsec = UTIME_OMIT }, { .tv_sec = archive_entry_mtime(entry) } };
-	const void *bytes;
-	size_t len;
-	la_int64_t offset, end = 0;
-	int status;
+	int status = draft_open(&draft, dir, archive_entry_perm(entry) & 0777);
 
-	if (draft_open(&draft, dir, archive_entry_perm(entry) & 0777) < 0)
-		return error_file(unpacker->err, "cannot write %s", path);
-	while ((status = archive_read_data_block(unpacker->archive, &bytes, &len, &offset)) == ARCHIVE_OK) {
-		if ((offset != end && lseek(draft.fd, offset, SEEK_SET) < 0) || write_all(draft.fd, bytes, len) < 0)
-			return error_file(unpacker->err, "cannot write %s", path);
-		end = offset + (la_int64_t)len;
-	}
-	if (status != ARCHIVE_EOF)
-		return archive_failed(unpacker);
-
-	/* A sparse file may end in a hole. */
-	if ((end < archive_entry_size(entry) && ftruncate(draft.fd, archive_entry_size(entry)) < 0) ||
-	    futimens(draft.fd, times) < 0 || draft_commit(&draft, name) < 0)
+	if (status == 0 && (status = tar_reader_save(&unpacker->reader, entry, draft.fd)) > 0)
+		return -1;
+	if (status < 0 || futimens(draft.fd, times) < 0 || draft_commit(&draft, name) < 0)
 		return error_file(unpacker->err, "cannot write %s", path);
 	return 0;
 }
@@ -167,21 +127,9 @@ write_failed(const char *path, struct abx_error *err)
 }
 
 static int
-relay_failure(struct unpacker *unpacker, struct archive_entry *entry)
+unpack_entry(struct archive_entry *entry, void *arg, struct abx_error *err)
 {
-	char message[sizeof(unpacker->err->msg)];
-	la_ssize_t len = archive_read_data(unpacker->archive, message, sizeof(message));
-	bool forbidden =
-	    archive_entry_gname(entry) != NULL && streq(archive_entry_gname(entry), error_kinds[ABX_PERMISSION].code);
-
-	return error_set(
-	    unpacker->err, forbidden ? ABX_PERMISSION : ABX_BAD_PATH, "%.*s", len > 0 ? (int)len : 0, message);
-}
-
-static int
-unpack_entry(struct unpacker *unpacker, struct archive_entry *entry)
-{
-	struct abx_error *err = unpacker->err;
+	struct unpacker *unpacker = arg;
 	auto_free char *path = clean_path(archive_entry_pathname(entry), err);
 	auto_free char *link_target = NULL;
 	const char *name;
@@ -189,8 +137,8 @@ unpack_entry(struct unpacker *unpacker, struct archive_entry *entry)
 
 	if (path == NULL)
 		return -1;
-	if (archive_entry_uname(entry) != NULL && streq(archive_entry_uname(entry), TAR_FAILURE_OWNER))
-		return relay_failure(unpacker, entry);
+	if ((size_t)archive_file_count(unpacker->reader.archive) > unpacker->limit)
+		return error_set(err, ABX_TOO_LARGE, "it has more than %zu entries", unpacker->limit);
 	if (path[0] == '\0')
 		return 0; /* the folder itself, which keeps its own mode */
 	if (archive_entry_hardlink(entry) != NULL &&
@@ -213,34 +161,6 @@ unpack_entry(struct unpacker *unpacker, struct archive_entry *entry)
 	return status < 0 ? write_failed(path, err) : 0;
 }
 
-static int
-unpack_entries(struct unpacker *unpacker, size_t limit)
-{
-	struct archive_entry *entry;
-	const void *padding;
-	int status;
-
-	if (archive_read_open(unpacker->archive, unpacker, NULL, receive_block, NULL) != ARCHIVE_OK)
-		return archive_failed(unpacker);
-	/* A warning is about a name that the locale cannot spell; its bytes are kept. */
-	while ((status = archive_read_next_header(unpacker->archive, &entry)) == ARCHIVE_OK || status == ARCHIVE_WARN) {
-		if ((size_t)archive_file_count(unpacker->archive) > limit)
-			return error_set(unpacker->err, ABX_TOO_LARGE, "it has more than %zu entries", limit);
-		if (unpack_entry(unpacker, entry) < 0)
-			return -1;
-	}
-	if (status != ARCHIVE_EOF)
-		return archive_failed(unpacker);
-	/* libarchive also takes a stream that stops between two entries for a whole one. */
-	if (archive_filter_bytes(unpacker->archive, 0) == archive_read_header_position(unpacker->archive) &&
-	    !unpacker->source_failed)
-		return error_set(
-		    unpacker->err, ABX_BAD_VALUE, "not a whole, uncompressed tar archive: its end mark is missing");
-	while (receive_block(NULL, unpacker, &padding) > 0)
-		continue;
-	return unpacker->source_failed ? -1 : 0;
-}
-
 static void
 finish_folders(struct unpacker *unpacker)
 {
@@ -260,14 +180,14 @@ int
 tar_unpack_at_most(size_t entries, int dir, tar_source_fn *source, void *arg, struct abx_error *err)
 {
 	struct unpacker unpacker = {
-		.archive = xcheck(archive_read_new()), .root = dir, .source = source, .arg = arg, .err = err
+		.reader = { xcheck(archive_read_new()), source, arg, .kind = "a whole, uncompressed tar archive" },
+		.root = dir,
+		.limit = entries,
+		.err = err,
 	};
+	int status = tar_reader_run(&unpacker.reader, unpack_entry, &unpacker, err);
 
-	archive_read_support_format_tar(unpacker.archive);
-
-	int status = unpack_entries(&unpacker, entries);
 	finish_folders(&unpacker);
-	archive_read_free(unpacker.archive);
 	return status;
 }
 

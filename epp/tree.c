@@ -21,6 +21,20 @@ tree_open_beneath(int dir, const char *path, int flags)
 }
 
 int
+tree_open_in_root(int root, const char *path, int flags)
+{
+	struct open_how how = { .flags = flags | O_CLOEXEC,
+		.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS | RESOLVE_NO_XDEV };
+	int fd;
+
+	/* The kernel gives up on ".." if anything on the machine was renamed or mounted meanwhile. */
+	do
+		fd = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+	while (fd < 0 && errno == EAGAIN);
+	return fd;
+}
+
+int
 tree_make(int dir, const char *path, mode_t mode)
 {
 	struct stat st;

@@ -6,6 +6,9 @@
 /* openat, but for an untrusted relative path: it follows no symlink and never leaves dir. */
 int tree_open_beneath(int dir, const char *path, int flags);
 
+/* The same, but symlinks and ".." resolve as if root were "/".  It stays on root's mount. */
+int tree_open_in_root(int root, const char *path, int flags);
+
 /* mkdir -p, of path itself or of the folder that holds it. */
 int tree_make(int dir, const char *path, mode_t mode);
 int tree_make_parent(int dir, const char *path, mode_t mode);
