@@ -16,6 +16,7 @@ AC_CHECK_FUNC([mount_setattr], [], [AC_MSG_ERROR([abx needs glibc 2.36 or later]
 
 PKG_CHECK_MODULES([ARCHIVE], [libarchive])
 PKG_CHECK_MODULES([BSD], [libbsd])
+PKG_CHECK_MODULES([COMPRESSION], [zlib libzstd liblzma])
 PKG_CHECK_MODULES([CURL], [libcurl])
 PKG_CHECK_MODULES([EVENT], [libevent_core])
 PKG_CHECK_MODULES([JSON], [json-c >= 0.16])

@@ -8,6 +8,7 @@ plugins_guest_libguest_a_SOURCES = \
 	plugins/guest/outbox.c plugins/guest/outbox.h \
 	plugins/guest/page.c plugins/guest/page.h \
 	plugins/guest/outpost.c plugins/guest/outpost.h \
+	plugins/guest/passwd.c plugins/guest/passwd.h \
 	plugins/guest/poller.c plugins/guest/poller.h \
 	plugins/guest/proctree.c plugins/guest/proctree.h \
 	plugins/guest/range.c plugins/guest/range.h \
@@ -21,7 +22,7 @@ guest_libs = plugins/guest/libguest.a $(epp_libs)
 
 localdir = $(providerdir)/local
 local_PROGRAMS = libexec/abx/providers/local/abx-local libexec/abx/providers/local/abx-keeper \
-	libexec/abx/providers/local/abx-guest libexec/abx/providers/local/abx-nursery
+	libexec/abx/providers/local/abx-guest libexec/abx/providers/local/abx-nursery libexec/abx/providers/local/abx-layer
 local_DATA = libexec/abx/providers/local/abx-provider.toml
 EXTRA_DIST += plugins/local/abx-provider.toml
 CLEANFILES += $(local_DATA)
@@ -29,17 +30,26 @@ CLEANFILES += $(local_DATA)
 libexec/abx/providers/%/abx-provider.toml: plugins/%/abx-provider.toml
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(INSTALL_DATA) $< $@
 
+noinst_LIBRARIES += plugins/local/liblocal.a
+plugins_local_liblocal_a_SOURCES = \
+	plugins/local/ids.c plugins/local/ids.h \
+	plugins/local/sibling.c plugins/local/sibling.h \
+	plugins/local/spec.h \
+	plugins/local/state.c plugins/local/state.h \
+	plugins/local/store.c plugins/local/store.h
+local_libs = plugins/local/liblocal.a $(guest_libs)
+
 libexec_abx_providers_local_abx_local_SOURCES = \
 	plugins/local/creator.c plugins/local/creator.h \
 	plugins/local/doctor.c plugins/local/doctor.h \
 	plugins/local/filter.c plugins/local/filter.h \
 	plugins/local/nursery.c plugins/local/nursery.h \
 	plugins/local/provider.c \
-	plugins/local/spec.h \
-	plugins/local/state.c plugins/local/state.h
+	plugins/local/snapshots.c plugins/local/snapshots.h \
+	plugins/local/spares.c plugins/local/spares.h
 # Every program in local's folder is static: the provider ssh copies them to machines that have none of our libraries.
 libexec_abx_providers_local_abx_local_LDFLAGS = $(AM_LDFLAGS) $(STATIC_LDFLAGS) -Wl,--gc-sections
-libexec_abx_providers_local_abx_local_LDADD = $(guest_libs) $(SECCOMP_LIBS)
+libexec_abx_providers_local_abx_local_LDADD = $(local_libs) $(SECCOMP_LIBS)
 
 # There is a keeper and a guest for every sandbox: static, they start faster and own fewer pages.
 libexec_abx_providers_local_abx_keeper_SOURCES = \
@@ -50,15 +60,23 @@ libexec_abx_providers_local_abx_keeper_SOURCES = \
 	plugins/local/jail.c plugins/local/jail.h \
 	plugins/local/keeper.c \
 	plugins/local/network.c plugins/local/network.h \
-	plugins/local/rootfs.c plugins/local/rootfs.h \
-	plugins/local/state.c
+	plugins/local/overlay.c plugins/local/overlay.h \
+	plugins/local/rootfs.c plugins/local/rootfs.h
 libexec_abx_providers_local_abx_keeper_LDFLAGS = $(AM_LDFLAGS) $(STATIC_LDFLAGS) -Wl,--gc-sections
-libexec_abx_providers_local_abx_keeper_LDADD = $(guest_libs)
+libexec_abx_providers_local_abx_keeper_LDADD = $(local_libs)
 
 libexec_abx_providers_local_abx_nursery_SOURCES = \
-	plugins/local/cgroup.c plugins/local/nursery.c plugins/local/nursery_main.c
+	plugins/local/cgroup.c plugins/local/nursery_main.c
 libexec_abx_providers_local_abx_nursery_LDFLAGS = $(AM_LDFLAGS) $(STATIC_LDFLAGS) -Wl,--gc-sections
-libexec_abx_providers_local_abx_nursery_LDADD = $(guest_libs)
+libexec_abx_providers_local_abx_nursery_LDADD = $(local_libs)
+
+libexec_abx_providers_local_abx_layer_SOURCES = \
+	plugins/local/graft.c plugins/local/graft.h \
+	plugins/local/image.c plugins/local/image.h \
+	plugins/local/layer.c \
+	plugins/local/unpack.c plugins/local/unpack.h
+libexec_abx_providers_local_abx_layer_LDFLAGS = $(AM_LDFLAGS) $(STATIC_LDFLAGS) -Wl,--gc-sections
+libexec_abx_providers_local_abx_layer_LDADD = $(local_libs) $(COMPRESSION_LIBS) -lbz2
 
 libexec_abx_providers_local_abx_guest_SOURCES = \
 	plugins/guest/backlog.c plugins/guest/backlog.h \
@@ -75,7 +93,6 @@ libexec_abx_providers_local_abx_guest_SOURCES = \
 	plugins/guest/nft.c plugins/guest/nft.h \
 	plugins/guest/job.c plugins/guest/job.h \
 	plugins/guest/main.c \
-	plugins/guest/passwd.c plugins/guest/passwd.h \
 	plugins/guest/port.c plugins/guest/port.h \
 	plugins/guest/processes.c plugins/guest/processes.h \
 	plugins/guest/reader.c plugins/guest/reader.h \

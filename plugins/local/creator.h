@@ -15,3 +15,8 @@ int creator_try(struct epp_call *call, const char *reach, struct abx_error *err)
 
 /* What the options let a sandbox reach; NULL if it gets no network at all. */
 const char *creator_reach(void);
+
+const char *creator_data_dir(void);
+
+/* Those of a sandbox of "base", as in ids.h. */
+json_object *creator_ids(void);

@@ -1,6 +1,8 @@
 #include "plugins/local/doctor.h"
 
 #include "plugins/local/creator.h"
+#include "plugins/local/ids.h"
+#include "plugins/local/sibling.h"
 
 #define TRIAL_LIFETIME_S 10 /* should the provider die before it kills the sandbox */
 #define TRIAL_MEMORY_MB 64
@@ -34,6 +36,22 @@ attempt(const struct trial *trial, int cancel_fd, epp_method_fn *kill, struct ab
 	return status;
 }
 
+static json_object *
+check_id_range(int cancel_fd)
+{
+	auto_json json_object *ids = creator_ids();
+	struct abx_error err;
+	auto_json json_object *mapped = js_as_number(js_get(ids, "own")) == IDS_NONE
+	    ? js_object()
+	    : sibling_call_layer("probe", js_object(), cancel_fd, &err);
+
+	if (mapped == NULL)
+		error_wrap(&err, "an imported template has only one user, so its package manager may fail");
+	return js_object(JS_STR("check", "id range"), JS_STR("status", mapped != NULL ? "ok" : "warn"),
+	    JS_STR("detail", mapped != NULL ? "templates that are imported now have all their users" : err.msg),
+	    JS_OPTIONAL(JS_STR("fix", mapped != NULL ? NULL : error_suggestion(&err))));
+}
+
 int
 doctor_run(struct epp_call *call, epp_method_fn *kill, struct abx_error *err)
 {
@@ -54,7 +72,8 @@ doctor_run(struct epp_call *call, epp_method_fn *kill, struct abx_error *err)
 			JS_OPTIONAL(JS_STR("fix", passed ? NULL : error_suggestion(err)))));
 		/* The others would only fail for the same reason. */
 		if (!passed && trial == trials)
-			break;
+			return 0;
 	}
+	js_append(checks, check_id_range(call->cancel_fd));
 	return 0;
 }

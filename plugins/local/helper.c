@@ -13,7 +13,6 @@
 #include <sys/wait.h>
 
 #include "epp/text.h"
-#include "plugins/local/spec.h"
 
 #define TUN "/dev/net/tun"
 #define PATIENCE_S 20
@@ -40,8 +39,8 @@ enter(const struct helper_place *place, bool joins_network)
 	/* Only root may shed its groups. */
 	if (setns(place->user_namespace, CLONE_NEWUSER) < 0 || (setgroups(0, NULL) < 0 && errno != EPERM) ||
 	    (joins_network && setns(place->net_namespace, CLONE_NEWNET) < 0) ||
-	    setresgid(SANDBOX_UID, SANDBOX_UID, SANDBOX_UID) < 0 ||
-	    setresuid(SANDBOX_UID, SANDBOX_UID, SANDBOX_UID) < 0)
+	    setresgid(place->user, place->user, place->user) < 0 ||
+	    setresuid(place->user, place->user, place->user) < 0)
 		return -1;
 	return keep_capabilities();
 }

@@ -8,6 +8,7 @@
 
 struct helper_place {
 	int user_namespace, net_namespace;
+	uid_t user;
 	char *path; /* where to look for programs */
 };
 

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <grp.h>
-#include <inttypes.h>
 #include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -60,45 +59,6 @@ explain_refusal(struct abx_error *err)
 	    "user.max_*_namespaces sysctls.");
 }
 
-static int
-write_proc(pid_t pid, const char *file, const char *text)
-{
-	auto_free char *path = xformat("/proc/%d/%s", pid, file);
-
-	return write_file_at(AT_FDCWD, path, 0, 0, text);
-}
-
-static int
-map_ids(const struct spec *spec, pid_t pid, struct abx_error *err)
-{
-	if (spec->uid_base > 0) {
-		auto_free char *map = xformat(
-		    "0 %" PRId64 " 1\n%d %" PRId64 " 1\n", spec->uid_base, SANDBOX_UID, spec->uid_base + SANDBOX_UID);
-
-		if (write_proc(pid, "uid_map", map) == 0 && write_proc(pid, "gid_map", map) == 0)
-			return 0;
-		error_errno(err, ABX_CREATION, "cannot map the sandbox to the host ids from %" PRId64, spec->uid_base);
-		return error_suggest(
-		    err, "Set the option uid_base to the first of 1,001 unused ids that this system has.");
-	}
-
-	auto_free char *uid_map = xformat("%d %d 1\n", SANDBOX_UID, geteuid());
-	auto_free char *gid_map = xformat("%d %d 1\n", SANDBOX_UID, getegid());
-	if (write_proc(pid, "uid_map", uid_map) == 0 && write_proc(pid, "setgroups", "deny") == 0 &&
-	    write_proc(pid, "gid_map", gid_map) == 0)
-		return 0;
-	error_errno(err, ABX_CREATION, "cannot map the sandbox's user");
-	return explain_refusal(err);
-}
-
-static int
-become(uid_t id, struct abx_error *err)
-{
-	if (setresgid(id, id, id) < 0 || setresuid(id, id, id) < 0)
-		return error_errno(err, ABX_CREATION, "cannot become the sandbox's user %d", id);
-	return 0;
-}
-
 /*
  * A process in the sandbox can get at the file that the guest runs from, through /proc/self/exe.  Where the
  * sandbox has the id that owns that file, it must be on a read-only mount.
@@ -108,7 +68,7 @@ protect_guest(const struct spec *spec, int *guest, struct abx_error *err)
 {
 	struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
 
-	if (spec->uid_base > 0)
+	if (spec->ids.own == IDS_NONE)
 		return 0;
 	close_at(guest);
 	*guest = open_tree(AT_FDCWD, spec->guest, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
@@ -133,12 +93,12 @@ set_up_network(struct abx_error *err)
 static int
 drop_privileges(const struct spec *spec, struct abx_error *err)
 {
-	unsigned kept = spec->uid_base > 0 ? ROOT_CAPABILITIES : 0;
+	unsigned kept = spec_has_root(spec) ? ROOT_CAPABILITIES : 0;
 	struct sock_fprog filter = { spec->filter.len / sizeof(struct sock_filter),
 		(struct sock_filter *)(void *)spec->filter.data };
 
 	/* After exec, root has what is in the bounding set, and any other user has nothing. */
-	if (spec->uid_base > 0 && become(0, err) < 0)
+	if (spec_has_root(spec) && ids_become(0, err) < 0)
 		return -1;
 	for (unsigned capability = 0; prctl(PR_CAPBSET_READ, capability) >= 0; capability++)
 		if ((capability >= 32 || !(kept & 1U << capability)) && prctl(PR_CAPBSET_DROP, capability) < 0)
@@ -168,15 +128,17 @@ static int
 become_guest(
     const struct spec *spec, const struct cgroups *cgroups, int guest, int listener, int keeper, struct abx_error *err)
 {
+	struct overlay overlay;
 	char go;
 
 	if (read(keeper, &go, 1) != 1)
 		_exit(1);
 	/* Now that the keeper has placed this process, its cgroups become the roots of what the sandbox sees. */
-	if (unshare(CLONE_NEWCGROUP) < 0 || (spec->uid_base > 0 && setgroups(0, NULL) < 0))
+	if (unshare(CLONE_NEWCGROUP) < 0 || (spec->ids.uid_base > 0 && setgroups(0, NULL) < 0))
 		return error_errno(err, ABX_CREATION, "cannot leave the host's cgroup namespace and groups");
-	if (become(SANDBOX_UID, err) < 0 || protect_guest(spec, &guest, err) < 0 ||
-	    rootfs_enter(spec, cgroups, err) < 0 || set_up_network(err) < 0 || drop_privileges(spec, err) < 0)
+	if (overlay_open(&overlay, spec, err) < 0 || ids_become(spec_owner(spec), err) < 0 ||
+	    protect_guest(spec, &guest, err) < 0 || rootfs_enter(spec, cgroups, &overlay, err) < 0 ||
+	    set_up_network(err) < 0 || drop_privileges(spec, err) < 0)
 		return -1;
 	return hand_over(guest, listener, keeper, err);
 }
@@ -191,12 +153,13 @@ static int
 release_child(
     const struct spec *spec, const struct cgroups *cgroups, pid_t pid, int root, int child, struct abx_error *err)
 {
-	uid_t owner = (uid_t)(spec->uid_base + SANDBOX_UID);
 	struct failure failure;
 
-	if (map_ids(spec, pid, err) < 0 || cgroups_enter(cgroups, pid, err) < 0)
+	if (ids_map(&spec->ids, pid, err) < 0)
+		return spec->ids.uid_base == 0 ? explain_refusal(err) : -1;
+	if (cgroups_enter(cgroups, pid, err) < 0)
 		return -1;
-	if ((spec->uid_base > 0 && fchown(root, owner, owner) < 0) || write_all(child, "", 1) < 0)
+	if (ids_give(&spec->ids, root, spec_owner(spec)) < 0 || write_all(child, "", 1) < 0)
 		return error_errno(err, ABX_CREATION, "cannot give the sandbox its root folder");
 	if (read(child, &failure, sizeof(failure)) <= 0)
 		return 0;

@@ -21,7 +21,11 @@
 #include "plugins/local/freezer.h"
 #include "plugins/local/jail.h"
 #include "plugins/local/network.h"
+#include "plugins/local/overlay.h"
 #include "plugins/local/state.h"
+#include "plugins/local/store.h"
+
+#define HOLDS_MAX 64
 
 static struct {
 	struct state state;
@@ -31,52 +35,83 @@ static struct {
 	struct cgroups cgroups;
 	struct freezer freezer;
 	struct gates gates;
-	json_object *record;
+	struct layer image, delta;
+	char *folder; /* that holds the writable root */
+	uid_t helpers_user;
+	int holds[HOLDS_MAX]; /* links, while any of which is open the sandbox stands still */
+	size_t hold_count;
+	bool frozen;
+	struct link *caller;
+	json_object *origin, *record;
 	json_object *answer; /* set by a method that answers something other than the record */
-} sandbox = { .dir = -1, .listener = -1 };
+} sandbox = { .dir = -1, .listener = -1, .image.dir = -1, .delta.dir = -1 };
 
 static int
 read_spec(json_object *params, struct spec *spec, struct abx_error *err)
 {
 	struct js_bytes filter;
+	json_object *origin = js_get(params, "origin");
 
 	if (js_read(params, err, JS_FIELD("data_dir", &spec->data_dir, .required = true),
 		JS_FIELD("guest", &spec->guest, .required = true), JS_FIELD("storage", &spec->storage),
-		JS_FIELD("hidden", &spec->hidden, .shape = JS_STRINGS), JS_FIELD("filter", &filter, .required = true),
-		JS_FIELD("uid_base", &spec->uid_base), JS_FIELD("cpu", &spec->cpu),
-		JS_FIELD("memory", &spec->memory_mb)) < 0)
+		JS_FIELD("hidden", &spec->hidden, .shape = JS_STRINGS),
+		JS_FIELD("filter", &filter, .required = true)) < 0 ||
+	    js_read(origin, err, JS_FIELD("image", &spec->image), JS_FIELD("delta", &spec->delta),
+		JS_FIELD("cpu", &spec->cpu), JS_FIELD("memory", &spec->memory_mb)) < 0 ||
+	    ids_from_json(js_get(origin, "ids"), &spec->ids, err) < 0)
 		return -1;
 	return base64_parse(&spec->filter, filter.data, filter.len)
 	    ? 0
 	    : error_set(err, ABX_BAD_VALUE, "\"filter\" is not base64");
 }
 
+static int
+make_folder(const struct spec *spec, const char *name)
+{
+	auto_free char *path = xformat("%s/%s", sandbox.folder, name);
+	auto_fd int fd = mkdir(path, 0755) < 0 ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	return fd < 0 || (!streq(name, "root") && ids_give(&spec->ids, fd, spec_owner(spec)) < 0) ? -1 : take_fd(&fd);
+}
+
 /* The root is open to the sandbox's user, so it lies in a folder that is closed to the host's other users. */
 static int
-make_root(const char *storage, struct abx_error *err)
+make_root(const struct spec *spec, struct abx_error *err)
 {
-	auto_free char *folder = storage != NULL ? xformat("%s/%s", storage, sandbox.id) : xstrdup(".");
-	auto_free char *root = xformat("%s/root", folder);
-	int fd = -1;
+	auto_fd int work = -1;
+	int root = -1;
 
-	if ((storage == NULL ||
-		(symlinkat(folder, sandbox.dir, STATE_STORAGE_LINK) == 0 && mkdir(folder, 0700) == 0)) &&
-	    mkdirat(sandbox.dir, root, 0755) == 0)
-		fd = openat(sandbox.dir, root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	return fd < 0 ? error_errno(err, ABX_CREATION, "cannot make the sandbox's root in %s",
-			    storage != NULL ? storage : "the abx home")
-		      : fd;
+	sandbox.folder = spec->storage != NULL ? xformat("%s/%s", spec->storage, sandbox.id)
+					       : xformat("%s/sandboxes/%s", spec->data_dir, sandbox.id);
+	if ((spec->storage == NULL ||
+		(symlinkat(sandbox.folder, sandbox.dir, STATE_STORAGE_LINK) == 0 &&
+		    mkdir(sandbox.folder, 0700) == 0)) &&
+	    (!spec_is_layered(spec) || (work = make_folder(spec, OVERLAY_WORK)) >= 0))
+		root = make_folder(spec, "root");
+	return root < 0 ? error_errno(err, ABX_CREATION, "cannot make the sandbox's root in %s",
+			      spec->storage != NULL ? spec->storage : "the abx home")
+			: root;
+}
+
+static int
+lock_layers(const struct spec *spec, struct abx_error *err)
+{
+	if ((spec->image != NULL && store_open_id(spec->data_dir, spec->image, &sandbox.image, err) < 0) ||
+	    (spec->delta != NULL && store_open_id(spec->data_dir, spec->delta, &sandbox.delta, err) < 0))
+		return -1;
+	return 0;
 }
 
 static int
 build(json_object *params, struct spec *spec, struct abx_error *err)
 {
-	if (read_spec(params, spec, err) < 0 || state_open(&sandbox.state, spec->data_dir, err) < 0 ||
+	if (read_spec(params, spec, err) < 0 || lock_layers(spec, err) < 0 ||
+	    state_open(&sandbox.state, spec->data_dir, err) < 0 ||
 	    (sandbox.dir = state_create(&sandbox.state, sandbox.id, err)) < 0 ||
 	    cgroups_create(&sandbox.cgroups, spec, sandbox.id, sandbox.dir, err) < 0)
 		return -1;
 
-	auto_fd int root = make_root(spec->storage, err);
+	auto_fd int root = make_root(spec, err);
 	if (root < 0)
 		return -1;
 
@@ -88,8 +123,8 @@ build(json_object *params, struct spec *spec, struct abx_error *err)
 	if (chdir("/") < 0 || (sandbox.guest_fd = pidfd_open(sandbox.guest, 0)) < 0 ||
 	    (sandbox.deadline = timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC)) < 0)
 		return error_errno(err, ABX_CREATION, "cannot watch the sandbox");
-	sandbox.record = js_object(JS_STR("sandbox_id", sandbox.id), JS_STR("status", "running"),
-	    JS_REF("cpu", js_get(params, "cpu")), JS_REF("memory", js_get(params, "memory")));
+	sandbox.record = js_object(JS_STR("sandbox_id", sandbox.id), JS_STR("status", "running"));
+	sandbox.helpers_user = spec->ids.own == IDS_NONE ? SANDBOX_UID : (uid_t)spec->ids.own;
 	return 0;
 }
 
@@ -122,16 +157,19 @@ set_deadline(json_object *params, int64_t now_ms, struct abx_error *err)
 static int
 handle_claim(json_object *params, struct abx_error *err)
 {
-	if (network_start(js_get(params, "network"), sandbox.guest, err) < 0)
+	if (network_start(js_get(params, "network"), sandbox.guest, sandbox.helpers_user, err) < 0)
 		return -1;
 
 	/* No sandbox was listed, so someone may well have cleaned the storage out from under this spare. */
-	if (faccessat(sandbox.dir, "root/usr", F_OK, 0) < 0 &&
-	    faccessat(sandbox.dir, STATE_STORAGE_LINK "/root/usr", F_OK, 0) < 0)
+	bool layered = sandbox.image.dir >= 0 || sandbox.delta.dir >= 0;
+	auto_free char *sign = xformat("%s/%s", sandbox.folder, layered ? OVERLAY_WORK "/work" : "root/usr");
+	if (access(sign, F_OK) < 0)
 		return error_errno(err, ABX_CREATION, "the sandbox's storage has gone");
 
 	int64_t now_ms = wall_ms();
-	js_set(sandbox.record, JS_REF("template", js_get(params, "template")),
+	sandbox.origin = js_ref(js_get(params, "origin"));
+	js_set(sandbox.record, JS_REF("template", js_get(sandbox.origin, "template")),
+	    JS_REF("cpu", js_get(sandbox.origin, "cpu")), JS_REF("memory", js_get(sandbox.origin, "memory")),
 	    JS_REF("metadata", js_get(params, "metadata")), JS_STR("created_at", iso_time_format(now_ms).text));
 	if (set_deadline(params, now_ms, err) < 0)
 		return -1;
@@ -149,12 +187,17 @@ tear_down(const char *reason, struct abx_error *err)
 		state_note_end(&sandbox.state, sandbox.id, reason);
 	unlinkat(sandbox.dir, STATE_KEEPER_SOCKET, 0);
 	close_at(&sandbox.listener);
+	while (sandbox.hold_count > 0)
+		close(sandbox.holds[--sandbox.hold_count]);
 	gates_close(&sandbox.gates);
 	network_stop();
 	if (sandbox.guest > 0) {
 		kill(sandbox.guest, SIGKILL);
 		waitpid(sandbox.guest, NULL, 0);
 	}
+
+	layer_close(&sandbox.image);
+	layer_close(&sandbox.delta);
 
 	auto_fd int dir = take_fd(&sandbox.dir);
 	return state_remove(&sandbox.state, sandbox.id, dir, err);
@@ -195,12 +238,21 @@ set_paused(bool paused)
 }
 
 static int
+set_frozen(bool frozen, struct abx_error *err)
+{
+	if (frozen != sandbox.frozen &&
+	    (frozen ? freezer_pause(&sandbox.freezer, &sandbox.cgroups, sandbox.guest, sandbox.id, sandbox.dir, err)
+		    : freezer_resume(&sandbox.freezer, err)) < 0)
+		return -1;
+	sandbox.frozen = frozen;
+	return 0;
+}
+
+static int
 handle_pause(json_object *, struct abx_error *err)
 {
-	if (is_paused())
-		return 0;
 	set_paused(true);
-	if (freezer_pause(&sandbox.freezer, &sandbox.cgroups, sandbox.guest, sandbox.id, sandbox.dir, err) == 0)
+	if (set_frozen(true, err) == 0)
 		return 0;
 	set_paused(false);
 	return -1;
@@ -209,9 +261,25 @@ handle_pause(json_object *, struct abx_error *err)
 static int
 handle_resume(json_object *, struct abx_error *err)
 {
-	if (is_paused() && freezer_resume(&sandbox.freezer, err) < 0)
+	if (set_frozen(sandbox.hold_count > 0, err) < 0)
 		return -1;
 	set_paused(false);
+	return 0;
+}
+
+/* For a checkpoint.  Unlike a pause it ends with the caller's link, so a provider that dies leaves nothing frozen. */
+static int
+handle_hold(json_object *, struct abx_error *err)
+{
+	auto_free char *root = xformat("%s/root", sandbox.folder);
+	auto_fd int hold = fcntl(sandbox.caller->fd, F_DUPFD_CLOEXEC, 0);
+
+	if (hold < 0 || sandbox.hold_count == HOLDS_MAX)
+		return error_set(err, ABX_QUOTA, "%zu checkpoints of the sandbox are under way", sandbox.hold_count);
+	if (set_frozen(true, err) < 0)
+		return -1;
+	sandbox.holds[sandbox.hold_count++] = take_fd(&hold);
+	sandbox.answer = js_object(JS_STR("root", root), JS_REF("origin", sandbox.origin));
 	return 0;
 }
 
@@ -235,6 +303,7 @@ static const struct method claimed_methods[] = {
 	{ "sandbox.pause", handle_pause },
 	{ "sandbox.resume", handle_resume },
 	{ "ports.url", handle_port_url },
+	{ "hold", handle_hold },
 	{ 0 },
 };
 
@@ -250,6 +319,7 @@ answer_request(struct link *link, const struct method *methods)
 		methods++;
 
 	int status = -1;
+	sandbox.caller = link;
 	if (request != NULL && methods->name == NULL)
 		error_set(&err, ABX_UNSUPPORTED, "this sandbox's keeper has no method %s", name);
 	else if (request != NULL)
@@ -257,6 +327,7 @@ answer_request(struct link *link, const struct method *methods)
 	/* A create that fails has cleaned up by the time that its caller hears of it. */
 	if (status < 0 && sandbox.listener < 0)
 		tear_down(NULL, &ignored);
+	sandbox.caller = NULL;
 	link_send_answer(link, sandbox.answer != NULL ? sandbox.answer : sandbox.record, status < 0 ? &err : NULL);
 	js_release(&sandbox.answer);
 	return status;
@@ -266,7 +337,7 @@ answer_request(struct link *link, const struct method *methods)
 static char *
 keep(void)
 {
-	enum { DEADLINE, GUEST, SIGNALS, NETWORK, LISTENER };
+	enum { DEADLINE, GUEST, SIGNALS, NETWORK, LAST_HOLD, LISTENER };
 	struct abx_error err;
 
 	while (sandbox.dir >= 0) {
@@ -275,6 +346,8 @@ keep(void)
 			[GUEST] = { .fd = sandbox.guest_fd, .events = POLLIN },
 			[SIGNALS] = { .fd = sandbox.signals, .events = POLLIN },
 			[NETWORK] = { .fd = network_fd(), .events = POLLIN },
+			[LAST_HOLD] = { .fd = sandbox.hold_count > 0 ? sandbox.holds[sandbox.hold_count - 1] : -1,
+			    .events = POLLIN },
 			[LISTENER] = { .fd = sandbox.listener, .events = POLLIN },
 		};
 
@@ -287,6 +360,11 @@ keep(void)
 			return xstrdup("ended when its keeper was told to stop");
 		if (fds[NETWORK].revents != 0 && network_tend(&err) < 0)
 			return xformat("ended when its network failed: %.800s", err.msg);
+		if (fds[LAST_HOLD].revents != 0) {
+			close(sandbox.holds[--sandbox.hold_count]);
+			if (set_frozen(sandbox.hold_count > 0 || is_paused(), &err) < 0)
+				return xformat("ended when it could not go on after a checkpoint: %.800s", err.msg);
+		}
 
 		/* A caller that stalls cannot hold the keeper past the deadline. */
 		auto_link struct link link = { .fd =

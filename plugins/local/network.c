@@ -5,6 +5,7 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 
+#include "epp/tree.h"
 #include "plugins/guest/uplink.h"
 #include "plugins/local/firewall.h"
 #include "plugins/local/helper.h"
@@ -34,6 +35,17 @@ use_resolver(struct range server, struct ranges *openings, struct buf *conf)
 	buf_printf(conf, "nameserver %s\n", range_format(&server).text);
 }
 
+/* The root may come from a layer, whose symlinks must not lead this process to the host's files. */
+static int
+write_resolv_conf(pid_t guest, const char *text)
+{
+	auto_free char *path = xformat("/proc/%d/root", guest);
+	auto_fd int root = open(path, O_PATH | O_CLOEXEC);
+	auto_fd int etc = root < 0 ? -1 : tree_open_in_root(root, "etc", O_PATH | O_DIRECTORY);
+
+	return etc < 0 ? -1 : write_file_at(etc, "resolv.conf", O_CREAT | O_NOFOLLOW, 0644, text);
+}
+
 /*
  * The sandbox asks the host's resolvers itself.  One on the host's loopback is reached through pasta, which can
  * stand in only for the first of each family, and in old versions only over UDP.
@@ -43,7 +55,6 @@ set_up_dns(pid_t guest, struct abx_error *err)
 {
 	auto_ranges struct ranges servers = { 0 };
 	auto_buf struct buf conf = { 0 };
-	auto_free char *path = xformat("/proc/%d/root/etc/resolv.conf", guest);
 	bool seen[2] = { false, false };
 
 	uplink_read_resolvers(&servers);
@@ -61,7 +72,7 @@ set_up_dns(pid_t guest, struct abx_error *err)
 		seen[is_ipv6] = true;
 	}
 	buf_add_text(&conf, "options edns0\n");
-	if (write_file_at(AT_FDCWD, path, O_CREAT | O_EXCL, 0644, buf_text(&conf)) < 0)
+	if (write_resolv_conf(guest, buf_text(&conf)) < 0)
 		return error_errno(err, ABX_CREATION, "cannot write the sandbox's /etc/resolv.conf");
 	return 0;
 }
@@ -195,8 +206,9 @@ connect_sandbox(json_object *order, pid_t guest, struct abx_error *err)
 }
 
 int
-network_start(json_object *order, pid_t guest, struct abx_error *err)
+network_start(json_object *order, pid_t guest, uid_t user, struct abx_error *err)
 {
+	network.place.user = user;
 	if (order != NULL && connect_sandbox(order, guest, err) < 0)
 		return error_wrap(err, "cannot give the sandbox a network");
 	return 0;

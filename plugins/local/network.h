@@ -5,9 +5,9 @@
 
 /*
  * Connect the sandbox, in which nothing but its guest has run yet.  order is {reach, allow, path}, or NULL for no
- * network.  Even after a failure, network_stop must follow.
+ * network.  The helpers run as user, an id inside.  Even after a failure, network_stop must follow.
  */
-int network_start(json_object *order, pid_t guest, struct abx_error *err);
+int network_start(json_object *order, pid_t guest, uid_t user, struct abx_error *err);
 
 /* Readable when network_tend has work; -1 without a network. */
 int network_fd(void);

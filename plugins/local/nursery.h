@@ -7,7 +7,4 @@
 #define NURSERY_SOCKET "nursery"
 
 /* The link to a new keeper.  The caller must ignore SIGCHLD. */
-int nursery_order(const char *data_dir, const char *keeper);
-
-/* Start one here. */
-int nursery_spawn(const char *keeper, int socket);
+int nursery_order(const char *data_dir);

@@ -14,6 +14,7 @@
 #include "plugins/guest/link.h"
 #include "plugins/local/cgroup.h"
 #include "plugins/local/nursery.h"
+#include "plugins/local/sibling.h"
 
 static int
 listen_in(const char *data_dir)
@@ -35,9 +36,6 @@ listen_in(const char *data_dir)
 int
 main(int argc, char **argv)
 {
-	auto_free char *folder = program_folder();
-	auto_free char *keeper = xformat("%s/abx-keeper", folder);
-
 	if (argc != 2)
 		errx(2, "usage: abx-nursery DATA_FOLDER");
 
@@ -51,8 +49,8 @@ main(int argc, char **argv)
 	while (await_fd(listener, POLLIN, -1) == 0) {
 		auto_fd int link = link_accept(listener);
 
-		if (link >= 0 && nursery_spawn(keeper, link) < 0)
-			warn("cannot start %s", keeper);
+		if (link >= 0 && sibling_spawn(SIBLING_KEEPER, link) < 0)
+			warn("cannot start " SIBLING_KEEPER);
 	}
 	err(1, "cannot wait for providers");
 }

@@ -6,6 +6,7 @@
 #include "plugins/guest/relay.h"
 #include "plugins/local/creator.h"
 #include "plugins/local/doctor.h"
+#include "plugins/local/snapshots.h"
 
 #define SWEEP_PERIOD_S 3600
 
@@ -14,8 +15,10 @@ static struct state state;
 static void *
 sweep_now_and_then(void *)
 {
-	for (;; sleep(SWEEP_PERIOD_S))
+	for (;; sleep(SWEEP_PERIOD_S)) {
 		state_sweep(&state);
+		snapshots_tidy(false);
+	}
 	return NULL;
 }
 
@@ -48,11 +51,11 @@ connect_to(const char *id, const char *socket, struct epp_call *call, struct lin
 
 /* A keeper hangs up on nobody unless its sandbox is ending. */
 static json_object *
-ask_keeper(const char *id, const char *method, json_object *params, struct epp_call *call, struct abx_error *err)
+ask_keeper_on(struct link *link, const char *id, const char *method, json_object *params, struct epp_call *call,
+    struct abx_error *err)
 {
-	auto_link struct link link = LINK_NONE;
 	json_object *record =
-	    connect_to(id, STATE_KEEPER_SOCKET, call, &link, err) < 0 ? NULL : link_call(&link, method, params, err);
+	    connect_to(id, STATE_KEEPER_SOCKET, call, link, err) < 0 ? NULL : link_call(link, method, params, err);
 
 	if (record == NULL && err->code == ABX_CONNECTION) {
 		if (state_id_valid(id))
@@ -60,6 +63,14 @@ ask_keeper(const char *id, const char *method, json_object *params, struct epp_c
 		state_not_found(&state, id, err);
 	}
 	return record;
+}
+
+static json_object *
+ask_keeper(const char *id, const char *method, json_object *params, struct epp_call *call, struct abx_error *err)
+{
+	auto_link struct link link = LINK_NONE;
+
+	return ask_keeper_on(&link, id, method, params, call, err);
 }
 
 static int
@@ -81,7 +92,23 @@ call_keeper(struct epp_call *call, struct abx_error *err)
 static int
 kill_sandbox(struct epp_call *call, struct abx_error *err)
 {
-	return call_keeper(call, err) < 0 && err->code != ABX_NO_SANDBOX ? -1 : 0;
+	if (call_keeper(call, err) < 0 && err->code != ABX_NO_SANDBOX)
+		return -1;
+	snapshots_tidy(false);
+	return 0;
+}
+
+static int
+take_checkpoint(struct epp_call *call, struct abx_error *err)
+{
+	auto_link struct link keeper = LINK_NONE;
+	const char *id;
+
+	if (read_id(call, &id, err) < 0)
+		return -1;
+
+	auto_json json_object *held = ask_keeper_on(&keeper, id, "hold", NULL, call, err);
+	return held == NULL ? -1 : snapshots_checkpoint(call, held, &keeper, err);
 }
 
 static int
@@ -147,6 +174,13 @@ main(int argc, char **argv)
 		{ "ports.url", .run = call_keeper },
 		{ "sandbox.kill", .run = kill_sandbox },
 		{ "sandbox.list", .run = list_sandboxes },
+		{ "checkpoint.create", .run = take_checkpoint },
+		{ "checkpoint.list", .run = snapshots_list },
+		{ "checkpoint.delete", .run = snapshots_delete },
+		{ "template.import", .run = snapshots_import },
+		{ "template.list", .run = snapshots_list },
+		{ "template.delete", .run = snapshots_delete },
+		{ "provider.prune", .run = snapshots_prune },
 		{ "provider.doctor", .run = examine_host },
 		GUEST_METHODS(call_guest),
 		{ 0 },

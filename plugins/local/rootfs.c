@@ -58,8 +58,6 @@ static const struct {
 	const char *path;
 	mode_t mode;
 } own_folders[] = {
-	{ "dev", 0755 },
-	{ "proc", 0755 },
 	{ "etc", 0755 },
 	{ "tmp", 01777 },
 	{ "var", 0755 },
@@ -76,7 +74,7 @@ static const struct {
 	    "root:x:0:0:root:/root:/bin/bash\n" SANDBOX_USER ":x:1000:1000::" SANDBOX_HOME ":/bin/bash\n"
 	    "nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n" },
 	{ "etc/group", "root:x:0:\n" SANDBOX_USER ":x:1000:\nnogroup:x:65534:\n" },
-	{ "etc/hosts", "127.0.0.1 localhost " SANDBOX_HOSTNAME "\n::1 localhost ip6-localhost\n" },
+	{ "etc/hosts", SANDBOX_HOSTS },
 };
 
 static const char *const devices[] = { "dev/null", "dev/zero", "dev/full", "dev/random", "dev/urandom", "dev/tty" };
@@ -109,13 +107,43 @@ bind_with(const char *source, const char *path, uint64_t attributes, struct abx_
 }
 
 static int
+make_node(const char *path, mode_t type)
+{
+	return type == S_IFDIR ? mkdir(path, 0755) : mknod(path, S_IFREG | 0644, 0);
+}
+
+/*
+ * The host's root is still this process's, so a symlink from a layer would lead there.  Whatever is not what it should
+ * be is replaced, which changes only the sandbox's own copy.
+ */
+static int
+ensure_node(const char *path, mode_t type)
+{
+	struct stat st;
+
+	if (make_node(path, type) == 0)
+		return 0;
+	if (errno != EEXIST || lstat(path, &st) < 0)
+		return -1;
+	return (st.st_mode & S_IFMT) == type ? 0 : tree_remove(AT_FDCWD, path) < 0 ? -1 : make_node(path, type);
+}
+
+static int
+ensure_parents(const char *path)
+{
+	for (const char *slash = path; (slash = strchr(slash + 1, '/')) != NULL;) {
+		auto_free char *parent = xcheck(strndup(path, slash - path));
+
+		if (ensure_node(parent, S_IFDIR) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int
 make_mount_point(const char *path, bool is_folder)
 {
-	if (is_folder)
-		return tree_make(AT_FDCWD, path, 0755);
-	if (mknod(path, S_IFREG | 0644, 0) == 0)
-		return 0;
-	return errno == ENOENT && tree_make_parent(AT_FDCWD, path, 0755) == 0 ? mknod(path, S_IFREG | 0644, 0) : -1;
+	return ensure_parents(path) < 0 ? -1 : ensure_node(path, is_folder ? S_IFDIR : S_IFREG);
 }
 
 static int
@@ -142,7 +170,9 @@ mirror(const char *path, struct abx_error *err)
 	if ((len = readlink(source, target, sizeof(target) - 1)) < 0)
 		return failed("copy", path, err);
 	target[len] = '\0';
-	return tree_make_parent(AT_FDCWD, path, 0755) < 0 || symlink(target, path) < 0 ? failed("make", path, err) : 0;
+	/* A checkpoint has it already, or what its sandbox put there instead. */
+	return ensure_parents(path) < 0 || (symlink(target, path) < 0 && errno != EEXIST) ? failed("make", path, err)
+											  : 0;
 }
 
 static int
@@ -192,15 +222,15 @@ mount_dev(const struct spec *spec, struct abx_error *err)
 	auto_free char *options = xformat("mode=755,size=%zum,nr_inodes=%zu", size_mb, 256 * size_mb);
 
 	/* One tmpfs serves as /dev and /dev/shm. */
-	if (mount("tmpfs", "dev", "tmpfs", MS_NOSUID, options) < 0 || mkdir("dev/shm", 01777) < 0 ||
-	    mkdir("dev/pts", 0755) < 0 ||
+	if (ensure_node("dev", S_IFDIR) < 0 || mount("tmpfs", "dev", "tmpfs", MS_NOSUID, options) < 0 ||
+	    mkdir("dev/shm", 01777) < 0 || mkdir("dev/pts", 0755) < 0 ||
 	    mount("devpts", "dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0620,max=256") <
 		0)
 		return failed("mount", "dev", err);
 	for (size_t i = 0; i < countof(devices); i++) {
 		auto_free char *source = xformat("/%s", devices[i]);
 
-		if (make_mount_point(devices[i], false) < 0)
+		if (make_node(devices[i], S_IFREG) < 0)
 			return failed("make", devices[i], err);
 		/* A device on a read-only mount can be written, but its node cannot be changed. */
 		if (bind_with(source, devices[i], MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID, err) < 0)
@@ -215,7 +245,8 @@ mount_dev(const struct spec *spec, struct abx_error *err)
 static int
 mount_proc(struct abx_error *err)
 {
-	if (mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
+	if (ensure_node("proc", S_IFDIR) < 0 ||
+	    mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
 		return failed("mount", "proc", err);
 	/* Keys know no namespaces: this lists those of the host user. */
 	if (mount("dev/null", "proc/keys", NULL, MS_BIND, NULL) < 0 && errno != ENOENT)
@@ -239,27 +270,51 @@ hide_private_folders(const struct spec *spec, struct abx_error *err)
 
 /* pivot_root needs a mount.  The path to the folder may be closed to the sandbox's user, so this names none. */
 static int
-mount_root(struct abx_error *err)
+mount_root(const struct overlay *overlay, struct abx_error *err)
 {
 	struct mount_attr change = { .attr_set = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV };
 
 	if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
 		return failed("mount", "", err);
 
-	auto_fd int root = open_tree(AT_FDCWD, ".", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+	auto_fd int root = overlay->count > 0 ? overlay_mount(overlay, err)
+					      : open_tree(AT_FDCWD, ".", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+	if (root < 0 && overlay->count > 0)
+		return -1;
 	if (root < 0 || mount_setattr(root, "", AT_EMPTY_PATH, &change, sizeof(change)) < 0 ||
 	    move_mount(root, "", AT_FDCWD, ".", MOVE_MOUNT_F_EMPTY_PATH) < 0 || fchdir(root) < 0)
 		return failed("mount", "", err);
 	return 0;
 }
 
+/* A layer's own names other servers.  The keeper fills this one, and may be unable to make files here itself. */
+static int
+blank_resolv_conf(struct abx_error *err)
+{
+	auto_fd int etc = tree_open_in_root(AT_FDCWD, "etc", O_PATH | O_DIRECTORY);
+
+	if (etc < 0 || (tree_remove(etc, "resolv.conf") < 0 && errno != ENOENT) ||
+	    mknodat(etc, "resolv.conf", S_IFREG | 0644, 0) < 0)
+		return failed("make", "etc/resolv.conf", err);
+	return 0;
+}
+
+static int
+mirror_host(const struct spec *spec, struct abx_error *err)
+{
+	if ((spec->delta == NULL && make_skeleton(err) < 0) ||
+	    mirror_all(system_folders, countof(system_folders), err) < 0)
+		return -1;
+	return hide_private_folders(spec, err) < 0 ? -1 : mirror_etc(err);
+}
+
 int
-rootfs_enter(const struct spec *spec, const struct cgroups *cgroups, struct abx_error *err)
+rootfs_enter(
+    const struct spec *spec, const struct cgroups *cgroups, const struct overlay *overlay, struct abx_error *err)
 {
 	umask(0);
-	if (mount_root(err) < 0 || make_skeleton(err) < 0 ||
-	    mirror_all(system_folders, countof(system_folders), err) < 0 || hide_private_folders(spec, err) < 0 ||
-	    mirror_etc(err) < 0 || mount_dev(spec, err) < 0 || mount_proc(err) < 0)
+	if (mount_root(overlay, err) < 0 || (spec->image == NULL && mirror_host(spec, err) < 0) ||
+	    (overlay->count > 0 && blank_resolv_conf(err) < 0) || mount_dev(spec, err) < 0 || mount_proc(err) < 0)
 		return -1;
 	for (size_t i = 0; i < cgroups->count; i++)
 		if (bind_read_only(cgroups->items[i].path, cgroups->items[i].inside, true, err) < 0)

@@ -7,6 +7,7 @@
 
 #include "epp/buf.h"
 #include "epp/tree.h"
+#include "plugins/local/sibling.h"
 
 #define NOTE_KEPT_S 86400
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
@@ -83,7 +84,7 @@ remove_linked(int dir, const char *name)
 		return 0;
 	if (readlinkat(dir, name, target, sizeof(target) - 1) < 0)
 		return -1;
-	return (is_cgroup ? rmdir(target) : tree_remove(AT_FDCWD, target)) < 0 && errno != ENOENT ? -1 : 0;
+	return (is_cgroup ? rmdir(target) : sibling_remove_tree(AT_FDCWD, target)) < 0 && errno != ENOENT ? -1 : 0;
 }
 
 int
@@ -95,7 +96,7 @@ state_remove(const struct state *state, const char *id, int dir, struct abx_erro
 	/* After a failure the links stay, so that a later sweep can try again. */
 	for (size_t i = 0; status == 0 && i < names.count; i++)
 		status = remove_linked(dir, names.items[i]);
-	if (status < 0 || tree_remove(state->sandboxes, id) < 0)
+	if (status < 0 || sibling_remove_tree(state->sandboxes, id) < 0)
 		return error_errno(
 		    err, ABX_PROVIDER, "the sandbox %s has ended, but its storage could not be removed", id);
 	return 0;

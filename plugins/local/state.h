@@ -3,8 +3,8 @@
  *
  *     sandboxes/ID/          locked by the sandbox's keeper for as long as the sandbox lives
  *         keeper, guest      sockets; there is no keeper socket until the sandbox is claimed
- *         root/              the writable root; or
- *         storage            a symlink to a folder elsewhere that holds root/
+ *         root/, work/       the writable root, and its overlay's work folder if it has layers; or
+ *         storage            a symlink to a folder elsewhere that holds those
  *         cgroup-NAME        symlinks to the sandbox's cgroups
  *     nursery                the socket of abx-nursery, if one runs
  *     ended/ID               why a sandbox ended by itself, kept for a day

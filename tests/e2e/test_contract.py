@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import procs
-from harness.scripted import PYTHON, write_plugin
+from harness.scripted import PYTHON, SNAPSHOTS, write_plugin
 
 PROXY = Path(__file__).resolve().parents[1] / "fixtures/faulty/proxy.py"
 SECRET = "hunter2-hunter2"
@@ -50,6 +50,12 @@ CAUGHT = [
     ("serial", "concurrent_calls", "alone"),
     ("buffers-output", "slow_reader", "not slowed down"),
     ("code-forgets", "code_default_context", 'text should be "42"'),
+    ("ignores-checkpoint", "checkpoint_keeps", "stdout should be"),
+    ("falls-back-to-base", "missing_checkpoint", "creating from a deleted checkpoint"),
+    ("deletion-kills", "deleting_a_checkpoint", "E2009"),
+    ("forks-are-one", "forks_are_independent", 'but is "changed'),
+    ("deletes-any-template", "unknown_template", "deleting an unknown template"),
+    ("prunes-the-living", "prune_spares", "would be pruned"),
     ("ignores-memory", "memory_limit", "was accepted"),
     ("open-network", "network_keeps", "connected to this machine"),
     ("quotes-secret", "secret_options", "holds the secret"),
@@ -124,6 +130,14 @@ def test_a_fault_is_caught(suite, faulty, fault, case, explanation):
     assert explanation in result["detail"]
     assert result["exchange"]
     assert suite.left_nothing()
+
+
+@pytest.mark.parametrize("verb", ["import", "build"])
+def test_a_provider_that_takes_noise_for_a_template_is_caught(abx, suite, verb):
+    folder = write_plugin(abx.work / "demo", extensions=[*SNAPSHOTS, "template.import"])
+    (folder / "on-template.import").write_text("import piped; piped.receive(call); result = {}")
+    status, report = suite.report(folder, "--strict", "-k", f"test_{verb}_refuses")
+    assert (status, report["results"][0]["detail"]) == (1, "noise was taken for an archive")
 
 
 def test_the_proxy_alone_breaks_nothing_and_secrets_pass(suite, faulty):

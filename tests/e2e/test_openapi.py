@@ -32,9 +32,7 @@ def test_the_reference_has_exactly_the_engines_routes():
 
 def test_schemathesis_finds_no_server_error_and_no_answer_off_its_schema(abx, api, clients):
     signal.alarm(600)  # thousands of requests need more than the usual hang limit
-    plugin = abx.install(tables=COMMANDS, extensions=[*SNAPSHOTS, "template.import"])
-    plugin.on("provider.commands.run", "result = []")
-    plugin.on("template.import", "import piped; piped.receive(call); result = {}")
+    abx.install(tables=COMMANDS, extensions=SNAPSHOTS).on("provider.commands.run", "result = []")
     log = abx.work / "answers"
     argv = [clients / "schemathesis", "--config-file", HERE / "clients/schemathesis.toml", "run", REFERENCE]
     argv += ["--url", f"http://127.0.0.1:{api.record['port']}/v1"]

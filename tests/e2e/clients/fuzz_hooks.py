@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 import tarfile
 from pathlib import Path
 
@@ -18,7 +17,7 @@ NOISE = "while echo > /tmp/noise; do sleep 0.02; done"
 
 def small_tar():
     with tarfile.open(fileobj=(data := io.BytesIO()), mode="w") as archive:
-        archive.addfile(tarfile.TarInfo("empty"))
+        archive.addfile(tarfile.TarInfo("etc/empty"))
     return data.getvalue()
 
 
@@ -29,7 +28,7 @@ class Target:
         self.operation = operation
         for sandbox_id in api.ids(limit=1000):
             api.sandbox(sandbox_id).delete()
-        self.api = demo if re.search("templates|checkpoints|fork", operation.path) else api
+        self.api = demo if operation.path.endswith("/build") else api
         box = self.api.create()
         box.write("notes.txt", b"text")
         self.names = {"id": box.id, "provider": "demo", "command": "volumes.list"}
