@@ -94,6 +94,16 @@ inherit_limits(struct order *order, struct abx_error *err)
 	return 0;
 }
 
+/* A checkpoint's own user is its container's, which was root. */
+static const char *
+image_user(const struct order *order)
+{
+	json_object *user = is_set(order->checkpoint) ? js_get(image_setting(order, "Labels"), LABEL_USER)
+						      : image_setting(order, "User");
+
+	return js_as_string(user) ?: "";
+}
+
 static json_object *
 make_labels(const struct order *order)
 {
@@ -103,8 +113,7 @@ make_labels(const struct order *order)
 	    JS_OWN("memory", order->memory > 0 ? js_int(order->memory) : NULL));
 
 	return js_object(JS_STR(LABEL_OWNER, state_owner()), JS_STR(LABEL_ID, order->id),
-	    JS_STR(LABEL_RECORD, js_print(record, NULL)),
-	    JS_STR(LABEL_USER, js_as_string(image_setting(order, "User")) ?: ""));
+	    JS_STR(LABEL_RECORD, js_print(record, NULL)), JS_STR(LABEL_USER, image_user(order)));
 }
 
 /* The daemon removes the container when the guest exits, so an expired sandbox leaves nothing even with abx gone. */
@@ -210,7 +219,7 @@ static int
 set_up_guest(const struct order *order, struct abx_error *err)
 {
 	auto_json json_object *lifetime = js_object(JS_INT("timeout", order->timeout));
-	auto_json json_object *params = js_object(JS_REF("user", image_setting(order, "User")),
+	auto_json json_object *params = js_object(JS_STR("user", image_user(order)),
 	    JS_REF("workdir", image_setting(order, "WorkingDir")), JS_BOOL("limits_memory", order->memory > 0),
 	    JS_OWN("envs", js_object(JS_OPTIONAL(JS_STR("HOME", chosen_home(order))))));
 	auto_json json_object *configured = tether_call(

@@ -53,17 +53,10 @@ snapshot_commit(struct epp_call *call, struct abx_error *err)
 	if (container == NULL)
 		return -1;
 
-	/* The image takes all else from the container, its envs too. */
-	json_object *labels = js_get(container, "Labels");
-	auto_json json_object *record = sandbox_record(labels);
-	auto_json json_object *limits =
-	    js_object(JS_REF("cpu", js_get(record, "cpu")), JS_REF("memory", js_get(record, "memory")));
-	auto_json json_object *config = js_object(JS_REF("User", js_get(labels, LABEL_USER)),
-	    JS_OWN("Labels",
-		js_object(JS_STR(LABEL_OWNER, state_owner()), JS_STR(LABEL_ID, ""),
-		    JS_STR(LABEL_RECORD, js_print(limits, NULL)))));
+	/* The image takes the container's envs and labels, and in those its limits and its user. */
+	auto_json json_object *unchanged = js_object();
 	if (daemon_send(
-		(struct cloud_request){ "POST", "/commit", .json = config, .call = call, .silence_ms = CLOUD_FOREVER,
+		(struct cloud_request){ "POST", "/commit", .json = unchanged, .call = call, .silence_ms = CLOUD_FOREVER,
 		    .query = CLOUD_PAIRS(CLOUD_PAIR("container", js_as_text(js_get(container, "Id"))),
 			CLOUD_PAIR("repo", checkpoints.repository), CLOUD_PAIR("tag", tag), CLOUD_PAIR("pause", "1")),
 		    .not_found = ABX_NO_SANDBOX },

@@ -172,7 +172,7 @@ def test_limits_reach_the_kernel_and_the_network_is_off(api):
 
 PUBLIC = ["11.0.0.1", "2a00:7::1", "64:ff9b::11.0.0.1"]
 PRIVATE = ["10.1.2.3", "10.53.0.1", "100.64.0.1", "fd00:7::1", "64:ff9b::10.1.2.3", "64:ff9b::12.0.0.2"]
-HOST = ["12.0.0.2", "2a00:8::2", "172.17.0.1"]
+HOST = ["12.0.0.2", "2a00:8::2", "10.9.9.9"]
 
 
 @pytest.fixture
@@ -187,7 +187,7 @@ def world(abx, dockerd):
             echo 0 >/proc/sys/net/ipv6/conf/wire/accept_dad; ip link set lo up; ip link set wire up
             ip address add 192.168.9.{end + 1}/24 dev wire; ip address add fd00:9::{end + 1}/64 dev wire
             ip route add default via 192.168.9.{2 - end}; ip route add default via fd00:9::{2 - end}
-            {with_addresses(address for address in addresses if address != "172.17.0.1")}"""
+            {with_addresses(addresses)}"""
         subprocess.run([*sides[end], "sh", "-ec", script], check=True)
         assert abx.spawn([*sides[end], sys.executable, FIXTURES / "servers.py", abx.work, *addresses]).stdout.readline()
 
@@ -195,8 +195,8 @@ def world(abx, dockerd):
 def reached(box):
     """The addresses and ports at which an echo answers."""
     targets = [f"{address},{port}" for address in PUBLIC + PRIVATE + HOST for port in (7001, 7002)]
-    script = f"for t in {' '.join(targets)}; do nc -w 20 ${{t%,*}} ${{t#*,}} -e true 2>/dev/null && echo $t & done; wait"
-    return set(box.sh(script).split())
+    script = "for t in $TARGETS; do nc -w 20 ${t%,*} ${t#*,} -e true && echo $t & done; wait"
+    return set(box.sh(script, env={"TARGETS": " ".join(targets)}).split())
 
 
 def both_ports(addresses):

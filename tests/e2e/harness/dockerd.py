@@ -1,4 +1,4 @@
-"""A real Docker or Podman daemon in namespaces of its own, with a private socket and data root and no link to any network."""
+"""A real Docker or Podman daemon in namespaces of its own, with a private socket and data root."""
 
 import io
 import json
