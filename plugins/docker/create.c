@@ -215,12 +215,21 @@ chosen_home(const struct order *order)
 	return home;
 }
 
+/* Podman writes "/" into a checkpoint whose image had none. */
+static const char *
+chosen_folder(const struct order *order)
+{
+	const char *folder = js_as_string(image_setting(order, "WorkingDir"));
+
+	return folder != NULL && !streq(folder, "/") ? folder : NULL;
+}
+
 static int
 set_up_guest(const struct order *order, struct abx_error *err)
 {
 	auto_json json_object *lifetime = js_object(JS_INT("timeout", order->timeout));
 	auto_json json_object *params = js_object(JS_STR("user", image_user(order)),
-	    JS_REF("workdir", image_setting(order, "WorkingDir")), JS_BOOL("limits_memory", order->memory > 0),
+	    JS_STR("workdir", chosen_folder(order)), JS_BOOL("limits_memory", order->memory > 0),
 	    JS_OWN("envs", js_object(JS_OPTIONAL(JS_STR("HOME", chosen_home(order))))));
 	auto_json json_object *configured = tether_call(
 	    (struct tether_target){ order->id, TETHER_MAIN }, "configure", params, order->call->cancel_fd, err);

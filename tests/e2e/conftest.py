@@ -104,6 +104,12 @@ def clients():
 
 
 @pytest.fixture(scope="session")
+def root_with_peers(clients):
+    if os.getuid() != 0:
+        pytest.skip("this peer must be started by root")
+
+
+@pytest.fixture(scope="session")
 def certificate(prefix):
     return make_certificate(prefix)
 

@@ -21,9 +21,7 @@ REGISTRY = Path(__file__).parents[1] / "fixtures/docker/registry.py"
 
 
 @pytest.fixture(scope="module")
-def dockerd(clients, certificate):
-    if os.getuid() != 0:
-        pytest.skip("a Docker daemon needs root")
+def dockerd(root_with_peers, certificate):
     with Dockerd(certificate=certificate) as daemon:
         yield daemon
 
@@ -82,7 +80,7 @@ def test_an_image_needs_nothing_not_even_a_shell_or_users(api, dockerd):
 
 
 def test_commands_get_the_images_user_folder_and_environment(api, dockerd):
-    dockerd.import_image("app", busybox_files(), "USER app", "WORKDIR /tmp", "ENV A=image B=image")
+    dockerd.import_image("app", busybox_files(), "USER app", "WORKDIR /tmp", "ENV A=image", "ENV B=image")
     box = api.create(template="app", envs={"B": "sandbox"})
     assert box.sh("id; pwd; echo $HOME $A $B").split("\n")[:3] == [
         *("uid=1000(app) gid=1001(app) groups=50(staff)", "/tmp", "/home/app image sandbox")
