@@ -19,7 +19,7 @@ int cmd_delete_named(const struct invocation *inv, const char *kind, struct abx_
 #define ID_OPERAND OPERANDS("ID", 1)
 #define YES_FLAG FLAG("yes", 'y', .help = "Do not ask first")
 #define ENV_FLAG FLAG("env", 'e', FLAG_PAIRS, "KEY=VALUE", "Set an environment variable")
-#define ALL_PROVIDERS_FLAG FLAG("all-providers", .help = "Ask every provider")
+#define ALL_PROVIDERS_FLAG FLAG("all-providers", .help = "Ask every provider that you have installed, set up or used")
 #define UPLOAD_FLAG \
 	FLAG("upload", 'u', FLAG_LIST, "PATH[:TO]", "Copy a file, or a folder's contents, to the working directory")
 #define NETWORK_FLAGS \

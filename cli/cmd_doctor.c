@@ -324,9 +324,15 @@ handle_doctor(struct invocation *inv, struct abx_error *)
 
 	auto_json json_object *others = named == NULL ? catalog_describe() : NULL;
 	report.lenient = true;
-	js_foreach (other, others)
-		if (!streq(js_as_text(js_get(other, "id")), chosen) && !interrupt_wait(0))
-			check_provider(&report, js_as_text(js_get(other, "id")), NULL);
+	js_foreach (other, others) {
+		report.group = js_as_text(js_get(other, "id"));
+		if (streq(report.group, chosen) || interrupt_wait(0))
+			continue;
+		if (connection_is_in_use(report.group))
+			check_provider(&report, report.group, NULL);
+		else
+			add_row(&report, "installed", "info", "built in, and not in use, so not checked", NULL);
+	}
 	return conclude(&report);
 }
 

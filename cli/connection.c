@@ -4,6 +4,7 @@
 #include "cli/interrupt.h"
 #include "cli/layers.h"
 #include "cli/output.h"
+#include "engine/home.h"
 #include "epp/base64.h"
 #include "epp/text.h"
 
@@ -166,6 +167,24 @@ connection_has(const struct connection *connection, enum epp_capability capabili
 	    ((manifest->possible & capability) != 0 && (connection_capabilities(connection) & capability) != 0);
 }
 
+bool
+connection_is_in_use(const char *id)
+{
+	struct abx_error err;
+	auto_free char *chosen = connection_default_provider(&err);
+	auto_free char *roster = home_path("roster/%s", id);
+	auto_plugin struct plugin *plugin = catalog_get(id, &err);
+	auto_profile struct profile profile = { 0 };
+
+	if (!catalog_is_builtin(id) || streq(id, DEFAULT_PROVIDER) || (chosen != NULL && streq(id, chosen)) ||
+	    access(roster, F_OK) == 0 || plugin == NULL || profile_resolve(&profile, plugin, NULL, &err) < 0)
+		return true;
+	for (size_t i = 0; i < profile.count; i++)
+		if (profile.items[i].layer != LAYER_NONE)
+			return true;
+	return false;
+}
+
 /* A provider that is not set up has nothing to hide; any other failure might. */
 static int
 visit_all(connection_fn *visit, void *arg)
@@ -178,7 +197,8 @@ visit_all(connection_fn *visit, void *arg)
 		auto_connection struct connection connection = { 0 };
 		struct abx_error err;
 
-		if ((connection_open_provider(&connection, id, NULL, &err) == 0 &&
+		if (!connection_is_in_use(id) ||
+		    (connection_open_provider(&connection, id, NULL, &err) == 0 &&
 			visit(&connection, arg, &err) == 0) ||
 		    interrupt_wait(0))
 			continue;

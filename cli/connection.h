@@ -32,7 +32,10 @@ void connection_release(struct connection *connection);
 uint64_t connection_capabilities(const struct connection *connection);
 bool connection_has(const struct connection *connection, enum epp_capability capability);
 
+/* False for a built-in that the user has never chosen, set up or made a sandbox with: nothing is to call it unasked. */
+bool connection_is_in_use(const char *id);
+
 typedef int connection_fn(const struct connection *connection, void *arg, struct abx_error *err);
 
-/* Visit the chosen provider or, with --all-providers, each.  Returns the exit status, or -1. */
+/* Visit the chosen provider or, with --all-providers, each that is in use.  Returns the exit status, or -1. */
 int connection_each(struct invocation *inv, connection_fn *visit, void *arg, struct abx_error *err);

@@ -43,7 +43,6 @@ libexec_abx_providers_local_abx_local_SOURCES = \
 	plugins/local/creator.c plugins/local/creator.h \
 	plugins/local/doctor.c plugins/local/doctor.h \
 	plugins/local/filter.c plugins/local/filter.h \
-	plugins/local/nursery.c plugins/local/nursery.h \
 	plugins/local/provider.c \
 	plugins/local/snapshots.c plugins/local/snapshots.h \
 	plugins/local/spares.c plugins/local/spares.h
@@ -66,7 +65,7 @@ libexec_abx_providers_local_abx_keeper_LDFLAGS = $(AM_LDFLAGS) $(STATIC_LDFLAGS)
 libexec_abx_providers_local_abx_keeper_LDADD = $(local_libs)
 
 libexec_abx_providers_local_abx_nursery_SOURCES = \
-	plugins/local/cgroup.c plugins/local/nursery_main.c
+	plugins/local/cgroup.c plugins/local/nursery.c
 libexec_abx_providers_local_abx_nursery_LDFLAGS = $(AM_LDFLAGS) $(STATIC_LDFLAGS) -Wl,--gc-sections
 libexec_abx_providers_local_abx_nursery_LDADD = $(local_libs)
 

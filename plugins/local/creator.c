@@ -9,7 +9,7 @@
 #include "plugins/guest/link.h"
 #include "plugins/local/filter.h"
 #include "plugins/local/firewall.h"
-#include "plugins/local/nursery.h"
+#include "plugins/local/sibling.h"
 #include "plugins/local/spares.h"
 #include "plugins/local/spec.h"
 #include "plugins/local/store.h"
@@ -137,7 +137,7 @@ order_sandbox(json_object *origin, struct abx_error *err)
 		return -1;
 	if (settings.storage != NULL && tree_make(AT_FDCWD, settings.storage, 0700) < 0)
 		return error_errno(err, ABX_CREATION, "cannot make the \"storage\" folder %s", settings.storage);
-	if ((link.fd = nursery_order(settings.data_dir)) < 0)
+	if ((link.fd = sibling_start(SIBLING_KEEPER)) < 0)
 		return error_errno(err, ABX_CREATION, "cannot start abx-keeper");
 	return link_send_request(&link, "build", params, err) < 0 ? -1 : take_fd(&link.fd);
 }

@@ -6,6 +6,7 @@
 #include "plugins/guest/relay.h"
 #include "plugins/local/creator.h"
 #include "plugins/local/doctor.h"
+#include "plugins/local/sibling.h"
 #include "plugins/local/snapshots.h"
 
 #define SWEEP_PERIOD_S 3600
@@ -27,6 +28,7 @@ configure(json_object *config, const char *data_dir, struct abx_error *err)
 {
 	pthread_t sweeper;
 
+	sibling_prefer_nursery(data_dir);
 	if (state_open(&state, data_dir, err) < 0 || creator_configure(config, data_dir, &state, err) < 0)
 		return -1;
 	if ((errno = pthread_create(&sweeper, NULL, sweep_now_and_then, NULL)) != 0)

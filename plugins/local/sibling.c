@@ -7,6 +7,14 @@
 
 #include "epp/tree.h"
 
+static char *nursery_folder;
+
+void
+sibling_prefer_nursery(const char *data_dir)
+{
+	nursery_folder = xstrdup(data_dir);
+}
+
 int
 sibling_spawn(const char *name, int socket)
 {
@@ -39,8 +47,11 @@ sibling_spawn(const char *name, int socket)
 int
 sibling_start(const char *name)
 {
-	int ends[2];
+	auto_fd int nursery = nursery_folder != NULL ? open(nursery_folder, O_PATH | O_CLOEXEC) : -1;
+	int link = nursery >= 0 ? link_connect(nursery, name) : -1, ends[2];
 
+	if (link >= 0 || (nursery >= 0 && errno != ENOENT && errno != ECONNREFUSED))
+		return link;
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
 		return -1;
 

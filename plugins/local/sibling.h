@@ -7,6 +7,12 @@
 #define SIBLING_LAYER "abx-layer"
 
 /*
+ * Where abx-nursery listens in the data folder, on a socket with the program's name, leave the starting to that.  The
+ * program then runs in the nursery's service, and not under the restrictions of the engine's.
+ */
+void sibling_prefer_nursery(const char *data_dir);
+
+/*
  * On socket, or on a new link whose other end is returned; -1 with errno set on failure.  A keeper gets a session of
  * its own, and so outlives the provider's process group.
  */

@@ -6,7 +6,7 @@
  *         root/, work/       the writable root, and its overlay's work folder if it has layers; or
  *         storage            a symlink to a folder elsewhere that holds those
  *         cgroup-NAME        symlinks to the sandbox's cgroups
- *     nursery                the socket of abx-nursery, if one runs
+ *     abx-keeper, abx-layer  the sockets of abx-nursery, if one runs
  *     ended/ID               why a sandbox ended by itself, kept for a day
  *
  * None of it outlives its sandbox, so the only version that matters is the link's.

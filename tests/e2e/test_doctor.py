@@ -102,3 +102,12 @@ def test_a_setting_in_the_wrong_place_is_reported(abx, text):
     abx.state.mkdir()
     (abx.state / "config.toml").write_text(text)
     assert "does not read" in examine(abx, "doctor", "--no-handshake")["host/settings"]["detail"]
+
+
+def test_a_built_in_is_contacted_only_once_it_is_set_up(abx):
+    assert statuses(examine(abx, "doctor"), "cubesandbox") == {"installed": "info"}
+    assert abx.cli("prune", "--all-providers").returncode == 0
+    assert "provider=cubesandbox" not in (abx.state / "engine.log").read_text()
+    abx.env["ABX_CUBESANDBOX_BASE_URL"] = "http://127.0.0.1:1"
+    assert "handshake" in statuses(examine(abx, "doctor"), "cubesandbox")
+    assert "cubesandbox is left out" in abx.cli("prune", "--all-providers").stderr

@@ -189,7 +189,7 @@ def test_keepers_come_from_the_nursery_while_it_runs(abx, api):
     data = abx.state / "providers/local/data"
     command = [abx.prefix / "libexec/abx/providers/local/abx-nursery", data]
     nursery = abx.spawn(command)
-    until((data / "nursery").exists)
+    until((data / "abx-keeper").exists)
     assert abx.spawn(command).wait() == 1
     first = api.create()
     assert procs.children(nursery.pid)
