@@ -19,6 +19,9 @@ struct epp_call {
 
 typedef int epp_method_fn(struct epp_call *call, struct abx_error *err);
 
+/* The name of a method that gets all other calls.  The manifest alone then says which extensions are in force. */
+#define EPP_ANY_METHOD "*"
+
 struct epp_method {
 	const char *name;
 	epp_method_fn *run;

@@ -161,7 +161,7 @@ find_method(const char *name)
 	for (size_t i = 0; own == NULL && i < countof(built_in); i++)
 		if (streq(built_in[i].name, name))
 			return &built_in[i];
-	return own != NULL ? own : plain_find(name);
+	return own ?: plain_find(name) ?: serve_find(EPP_ANY_METHOD);
 }
 
 static void

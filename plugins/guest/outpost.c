@@ -107,7 +107,7 @@ run(struct visit *visit, struct abx_error *err)
 	for (const struct epp_method *method = outpost.provider->methods; method->name != NULL; method++)
 		if (streq(method->name, call->method))
 			return method->run(call, err);
-	return error_set(err, ABX_UNSUPPORTED, "the abx programs on the machine have no method %s", call->method);
+	return error_set(err, ABX_NO_ROUTE, "unknown method %s", call->method);
 }
 
 static void *
