@@ -4,6 +4,7 @@ plugins_cloud_libcloud_a_SOURCES = \
 	plugins/cloud/cloud.h \
 	plugins/cloud/lane.c plugins/cloud/lane.h \
 	plugins/cloud/message.c plugins/cloud/message.h \
+	plugins/cloud/owner.c plugins/cloud/owner.h \
 	plugins/cloud/reply.c plugins/cloud/reply.h \
 	plugins/cloud/stream.c \
 	plugins/cloud/upgrade.c \

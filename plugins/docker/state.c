@@ -1,9 +1,9 @@
 #include "plugins/docker/state.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 
 #include "epp/tree.h"
+#include "plugins/cloud/owner.h"
 
 #define NOTE_VERSION 1
 #define NOTE_KEPT_MS (86400 * INT64_C(1000))
@@ -12,29 +12,15 @@
 static char *owner, *owner_label;
 static int notes = -1;
 
-static char *
-read_or_make_owner(int dir)
-{
-	char *name = flock(dir, LOCK_EX) < 0 ? NULL : read_file_at(dir, "owner", KIB, NULL);
-	char fresh[STATE_ID_LENGTH + 1];
-
-	if (name != NULL || errno != ENOENT)
-		return name;
-	random_name(fresh, sizeof(fresh));
-	return draft_write(dir, "owner", 0600, fresh) < 0 ? NULL : xstrdup(fresh);
-}
-
 int
 state_configure(const char *data_dir, struct abx_error *err)
 {
 	auto_free char *path = xformat("%s/sandboxes", data_dir);
-	auto_fd int dir = tree_make(AT_FDCWD, path, 0700) < 0 ? -1 : open(data_dir, FOLDER_FLAGS);
 
-	if (dir < 0 || (notes = open(path, FOLDER_FLAGS)) < 0 || (owner = read_or_make_owner(dir)) == NULL)
+	if (tree_make(AT_FDCWD, path, 0700) < 0 || (notes = open(path, FOLDER_FLAGS)) < 0)
 		return error_errno(err, ABX_PROVIDER, "cannot use %s", data_dir);
-	owner[strcspn(owner, "\r\n")] = '\0';
-	if (!state_id_valid(owner))
-		return error_set(err, ABX_PROVIDER, "%s/owner is damaged", data_dir);
+	if ((owner = cloud_owner(data_dir, err)) == NULL)
+		return -1;
 	owner_label = xformat(LABEL_OWNER "=%s", owner);
 	return 0;
 }
