@@ -116,3 +116,5 @@ include plugins/e2b/Makefile.inc
 include plugins/cubesandbox/Makefile.inc
 include plugins/alicloud-container/Makefile.inc
 include plugins/examples/Makefile.inc
+include plugins/ssh/Makefile.inc
+include plugins/hetzner/Makefile.inc
