@@ -11,6 +11,7 @@ import rows_engine
 import rows_files
 import rows_local
 import rows_plain
+import rows_ssh
 import rows_store
 from figures import HEADER, table_line
 from rig import BenchError, adopt_orphans, rig
@@ -28,6 +29,7 @@ ROWS = {
     "tree": rows_files.tree,
     "stream": rows_local.stream,
     "plain": rows_plain.plain,
+    "ssh": rows_ssh.ssh,
     "crowd": rows_local.crowd,
 }
 

@@ -52,8 +52,8 @@ static void
 send_request(const char *method, const char *path, size_t body_len, const char *body_start)
 {
 	auto_free char *text = xformat("%s /v1%s HTTP/1.1\r\nHost: " ENGINE_HOST "\r\nAuthorization: Bearer %s\r\n"
-				       "Content-Length: %zu\r\n\r\n%s",
-	    method, path, engine.token, body_len, body_start);
+				       "X-Abx-Connection: %s\r\nContent-Length: %zu\r\n\r\n%s",
+	    method, path, engine.token, getenv("BENCH_CONNECTION") ?: "", body_len, body_start);
 
 	send_bytes(text, strlen(text));
 }

@@ -1,5 +1,6 @@
 """What the rows stand on: private homes, running engines, the stopwatch, and memory readings."""
 
+import base64
 import ctypes
 import json
 import os
@@ -120,6 +121,11 @@ class Engine:
         if reply.status >= 300:
             raise BenchError(f"{method} {route}: {answer['error']['message']}")
         return answer
+
+    def use(self, connection: object) -> None:
+        """Send this connection from now on, from the stopwatch too."""
+        encoded = base64.urlsafe_b64encode(json.dumps(connection).encode()).decode()
+        self.headers["X-Abx-Connection"] = self.home.env["BENCH_CONNECTION"] = encoded
 
     def create(self) -> str:
         return str(self.call("POST", "/sandboxes", {})["sandbox_id"])
