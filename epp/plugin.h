@@ -38,6 +38,9 @@ struct epp_provider {
 /* Serve stdin and stdout, and exit when stdin ends. */
 _Noreturn void epp_serve(const struct epp_provider *provider);
 
+/* Only inside configure: all the params of initialize, lent. */
+json_object *epp_handshake(void);
+
 /* Answer now, and go on with work that the caller need not wait for. */
 void epp_answer(struct epp_call *call);
 void epp_answer_error(struct epp_call *call, const struct abx_error *err);

@@ -19,6 +19,7 @@
 
 static const struct epp_provider *provider;
 static bool configured;
+static json_object *handshake;
 
 static pthread_mutex_t input_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct lines input;
@@ -116,6 +117,12 @@ has_method(const char *name)
 	return find_method(name) != NULL;
 }
 
+json_object *
+epp_handshake(void)
+{
+	return handshake;
+}
+
 static int
 initialize(struct epp_call *call, struct abx_error *err)
 {
@@ -125,18 +132,20 @@ initialize(struct epp_call *call, struct abx_error *err)
 	if (js_read(call->params, err, JS_FIELD("config", &config, .shape = JS_OBJECT),
 		JS_FIELD("data_dir", &data_dir)) < 0)
 		return -1;
+	handshake = call->params;
 	if (!configured && provider->configure != NULL && provider->configure(config, data_dir, err) < 0)
 		return -1;
 	configured = true;
 
 	uint64_t capabilities = epp_capabilities_from_methods(has_method);
 	auto_json json_object *operations = epp_operations_from_methods(has_method);
+	json_object *hosted = js_get(js_get(call->params, "manifest"), "operations");
 	call->result = js_object(JS_STR("protocol", EPP_PROTOCOL),
 	    JS_OWN("plugin", js_object(JS_STR("name", provider->name), JS_STR("version", provider->version))),
 	    JS_OWN("features", epp_capability_names(capabilities & EPP_FEATURES)),
 	    JS_OWN("extensions", epp_capability_names(capabilities & EPP_EXTENSIONS)),
 	    JS_INT("operation_contract_version", EPP_CONTRACT_VERSION),
-	    JS_OWN("operations", js_object(JS_REF("cli", operations), JS_REF("python", operations))),
+	    JS_OWN("operations", js_ref(hosted) ?: js_object(JS_REF("cli", operations), JS_REF("python", operations))),
 	    JS_OWN("workflow_inputs", js_strings(JS_CHOICES("managed"))),
 	    JS_OWN("startup_modes", js_strings(JS_CHOICES("exec", "none"))));
 	return 0;
