@@ -4,6 +4,7 @@
 #include "cli/interrupt.h"
 #include "cli/layers.h"
 #include "cli/output.h"
+#include "engine/connection.h"
 #include "engine/home.h"
 #include "epp/base64.h"
 #include "epp/text.h"
@@ -26,20 +27,30 @@ resolve_settings(json_object *json, const struct plugin *plugin, json_object *op
 }
 
 static int
+send_variable(json_object *environment, const char *name, struct abx_error *err)
+{
+	const char *text = getenv(name);
+
+	if (text != NULL && !utf8_valid(text, strlen(text)))
+		return error_set(err, ABX_CONFIG, "the value of %s is not UTF-8", name);
+	js_set(environment, JS_OPTIONAL(JS_STR(name, text)));
+	return 0;
+}
+
+static int
 resolve_passthrough(json_object *environment, const struct plugin *plugin, struct abx_error *err)
 {
 	/* A linked provider's manifest may have changed since it was agreed to. */
 	json_object *agreed = js_get(js_get(js_get(plugin->receipt, "consented"), "security"), "env_passthrough");
 
-	js_foreach (item, plugin->manifest->env_passthrough) {
-		const char *name = js_as_string(item), *text = getenv(name);
-
-		if (text == NULL || (plugin->receipt != NULL && !js_contains(agreed, name)))
-			continue;
-		if (!utf8_valid(text, strlen(text)))
-			return error_set(err, ABX_CONFIG, "the value of %s is not UTF-8", name);
-		js_set(environment, JS_STR(name, text));
-	}
+	js_foreach (name, plugin->manifest->env_passthrough)
+		if ((plugin->receipt == NULL || js_contains(agreed, js_as_string(name))) &&
+		    send_variable(environment, js_as_string(name), err) < 0)
+			return -1;
+	/* The engine gives these only to the rest host and to a hybrid plugin's envd client. */
+	for (const char *const *name = CONNECTION_NETWORK_VARIABLES; plugin->receipt != NULL && *name != NULL; name++)
+		if (send_variable(environment, *name, err) < 0)
+			return -1;
 	return 0;
 }
 

@@ -109,19 +109,26 @@ resolve_core(json_object *clean, const struct plugin *plugin, struct settings *s
 }
 
 static void
-resolve_environment(json_object *clean, const struct plugin *plugin, struct settings *settings)
+pass_variable(json_object *environment, json_object *callers, const char *name)
+{
+	js_set(environment,
+	    JS_OPTIONAL(JS_STR(name, callers != NULL ? js_as_string(js_get(callers, name)) : getenv(name))));
+}
+
+json_object *
+connection_environment(json_object *callers, const struct plugin *plugin)
 {
 	json_object *agreed = js_get(js_get(js_get(plugin->receipt, "consented"), "security"), "env_passthrough");
-	json_object *callers = js_get(clean, "environment");
+	json_object *environment = js_object();
 
-	settings->environment = js_object();
-	js_foreach (item, plugin->manifest->env_passthrough) {
-		const char *name = js_as_string(item);
-		const char *value = callers != NULL ? js_as_string(js_get(callers, name)) : getenv(name);
-
-		if (value != NULL && consented(plugin, agreed, name))
-			js_set(settings->environment, JS_STR(name, value));
-	}
+	js_foreach (name, plugin->manifest->env_passthrough)
+		if (consented(plugin, agreed, js_as_string(name)))
+			pass_variable(environment, callers, js_as_string(name));
+	/* All the code that runs for this kind is abx's own. */
+	if (streq(plugin->manifest->kind, "rest"))
+		for (const char *const *name = CONNECTION_NETWORK_VARIABLES; *name != NULL; name++)
+			pass_variable(environment, callers, *name);
+	return environment;
 }
 
 static json_object *
@@ -181,8 +188,9 @@ check_credentials(const struct manifest *manifest, const struct settings *settin
 }
 
 static int
-refuse_unknown_options(json_object *clean, const struct manifest *manifest, struct abx_error *err)
+refuse_unknown_options(json_object *clean, const struct plugin *plugin, struct abx_error *err)
 {
+	const struct manifest *manifest = plugin->manifest;
 	auto_buf struct buf known = { 0 };
 
 	js_foreach_member (option, js_get(clean, "provider_options")) {
@@ -200,13 +208,13 @@ int
 connection_resolve(json_object *clean, const struct plugin *plugin, struct settings *settings, struct abx_error *err)
 {
 	const struct manifest *manifest = plugin->manifest;
-	int status = refuse_unknown_options(clean, manifest, err);
+	int status = refuse_unknown_options(clean, plugin, err);
 
 	settings->config = js_object();
 	settings->options = js_object();
 	settings->secrets = js_array();
 	resolve_core(clean, plugin, settings);
-	resolve_environment(clean, plugin, settings);
+	settings->environment = connection_environment(js_get(clean, "environment"), plugin);
 	for (size_t i = 0; status == 0 && i < manifest->field_count; i++)
 		status = resolve_field(clean, plugin->manifest->id, &manifest->fields[i], settings, err);
 	if (status < 0 || check_credentials(manifest, settings, err) < 0)

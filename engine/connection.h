@@ -12,6 +12,14 @@ json_object *connection_clean(json_object *connection, struct abx_error *err);
 /* named is the provider that the path names, or NULL; it must agree with the connection. */
 const char *connection_provider(json_object *clean, const char *named, struct abx_error *err);
 
+/* What abx's own HTTP client needs of the caller's environment, when it works for a third party's plugin. */
+#define CONNECTION_NETWORK_VARIABLES \
+	JS_CHOICES("http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY", "no_proxy", \
+	    "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE")
+
+/* The variables that the plugin may have: from callers or, if that is NULL, from the engine's own. */
+json_object *connection_environment(json_object *callers, const struct plugin *plugin);
+
 struct settings {
 	json_object *config, *core; /* for initialize */
 	json_object *options;       /* what the caller set, less the secrets */
