@@ -10,11 +10,21 @@
 #include "engine/home.h"
 #include "engine/sdk_entry.h"
 
-/* A built-in is trusted as abx is, so there is nothing to ask. */
-static int
-install_builtin(const struct invocation *inv, const char *id, struct abx_error *err)
+/* The catalog's own release can be had again; any other plugin under a built-in's id may be its user's only copy. */
+static bool
+displaces_a_stranger(const char *id)
 {
-	auto_free char *receipt_path = home_path("providers/%s/" RECEIPT_NAME, id);
+	struct abx_error damaged;
+	auto_json json_object *receipt = catalog_receipt(id, &damaged);
+
+	return sdk_entry_is_foreign(id) && source_builtin(js_get(receipt, "source")) == NULL;
+}
+
+/* A built-in is trusted as abx is, so there is nothing to ask.  instead_of is the catalog's entry, or NULL. */
+static int
+install_builtin(const struct invocation *inv, const char *id, json_object *instead_of, struct abx_error *err)
+{
+	auto_free char *origin = instead_of != NULL ? source_describe(instead_of) : NULL;
 	auto_plugin struct plugin *plugin = catalog_get(id, err);
 
 	if (plugin == NULL)
@@ -23,15 +33,22 @@ install_builtin(const struct invocation *inv, const char *id, struct abx_error *
 		error_set(err, ABX_INSTALL, "the Python SDK never sends %s to the engine", id);
 		return error_suggest(err, "It is built in, and abx uses it without being installed.");
 	}
-	if (access(receipt_path, F_OK) == 0 && !sdk_entry_exists(id) && !flag_given(inv, "force"))
+	if (displaces_a_stranger(id) && !flag_given(inv, "force"))
 		return error_set(
 		    err, ABX_CONFLICT, "another provider is installed as %s, which the Python SDK uses", id);
 	if (sdk_entry_write(plugin->manifest, err) < 0)
 		return -1;
 
-	auto_json json_object *result = js_object(JS_STR("id", id), JS_STR("version", plugin->manifest->version),
-	    JS_STR("trust", plugin->trust), JS_NULL("commit"), JS_STR("tree_sha256", ""));
-	output_success(result, "The Python SDK can now use the built-in provider %s", id);
+	auto_json json_object *result =
+	    js_object(JS_STR("id", id), JS_STR("version", plugin->manifest->version), JS_STR("trust", plugin->trust),
+		JS_NULL("commit"), JS_STR("tree_sha256", ""), JS_OPTIONAL(JS_STR("instead_of", origin)));
+	if (origin != NULL)
+		output_success(result,
+		    "The built-in provider %s serves in place of %s, so nothing was fetched. "
+		    "The Python SDK can now use it",
+		    id, origin);
+	else
+		output_success(result, "The Python SDK can now use the built-in provider %s", id);
 	return 0;
 }
 
@@ -39,11 +56,13 @@ static int
 handle_install(struct invocation *inv, struct abx_error *err)
 {
 	if (catalog_is_builtin(operand(inv, 0)))
-		return install_builtin(inv, operand(inv, 0), err);
+		return install_builtin(inv, operand(inv, 0), NULL, err);
 
 	auto_plan struct plan plan = PLAN_NONE;
 	auto_json json_object *source = source_parse(
 	    operand(inv, 0), flag_text(inv, "ref", NULL), flag_text(inv, "subdir", NULL), flag_given(inv, "link"), err);
+	if (source_builtin(source) != NULL)
+		return install_builtin(inv, source_builtin(source), source, err);
 	if (source == NULL || plan_prepare(&plan, source, inv, err) < 0 ||
 	    plan_carry_out(&plan, flag_given(inv, "force"), inv, err) < 0)
 		return -1;
@@ -115,7 +134,7 @@ update(const char *id, json_object *row, struct invocation *inv, struct abx_erro
 	js_set(row, JS_REF("installed", release_of(installed)));
 	if (installed == NULL)
 		js_set(row, JS_STR("status", "bundled"), JS_STR("installed", PACKAGE_VERSION),
-		    JS_STR("message", "It is updated together with abx."));
+		    JS_STR("message", "The built-in provider serves it, and is updated together with abx."));
 	else if (source_is(source, "link"))
 		js_set(row, JS_STR("status", "manual"), JS_STR("message", "It is linked: edit its folder."));
 	else if (!source_is_remote(source))
@@ -149,7 +168,7 @@ update_all(json_object *rows, struct invocation *inv)
 	js_foreach (provider, providers) {
 		const char *id = source_text(provider, "id");
 
-		if (catalog_is_builtin(id) || interrupt_wait(0))
+		if ((catalog_is_builtin(id) && !sdk_entry_is_foreign(id)) || interrupt_wait(0))
 			continue;
 
 		json_object *row = add_row(rows, id);

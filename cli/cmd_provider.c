@@ -6,6 +6,7 @@
 #include "cli/output.h"
 #include "cli/settings.h"
 #include "cli/source.h"
+#include "engine/sdk_entry.h"
 
 /* "exec(run,stream) pty" from exec.run, exec.stream and pty. */
 static json_object *
@@ -33,6 +34,15 @@ grouped_features(json_object *features)
 	return js_string(buf_text(&text));
 }
 
+static void
+tell_if_displaced(const char *id)
+{
+	if (sdk_entry_is_foreign(id))
+		output_notice("the built-in %s serves in place of the plugin that is installed under that id; "
+			      "`abx provider install %s` gives the Python SDK all of it",
+		    id, id);
+}
+
 static int
 handle_list(struct invocation *, struct abx_error *err)
 {
@@ -47,6 +57,7 @@ handle_list(struct invocation *, struct abx_error *err)
 		struct abx_error fault;
 		auto_plugin struct plugin *intact = catalog_get_intact(id, &fault);
 
+		tell_if_displaced(id);
 		if (intact == NULL)
 			output_notice("%s cannot be used: %s", id, fault.msg);
 		js_append(rows,
@@ -132,6 +143,7 @@ handle_info(struct invocation *inv, struct abx_error *err)
 	    JS_OWN("config_fields", describe_fields(manifest)), JS_OWN("inherit", or_empty(manifest->inherit)),
 	    JS_BOOL("default", streq(chosen, manifest->id)), JS_STR("trust", plugin->trust),
 	    JS_REF("install", plugin->receipt), JS_STR("error", plugin_verify(plugin, err) < 0 ? err->msg : NULL));
+	tell_if_displaced(manifest->id);
 	if (output.json)
 		output_json(info);
 	else

@@ -3,10 +3,13 @@
 #include <regex.h>
 #include <sys/stat.h>
 
+#include "engine/catalog.h"
 #include "epp/text.h"
 
 #define GITHUB_URL "https://github.com"
 #define REGISTRY_URL "https://registry.agent-sandbox.cn/providers/index.json"
+#define CATALOG_REPOSITORY "alibaba-agent-sandbox/awesome-providers(\\.git)?/?$"
+#define CATALOG_IDS JS_CHOICES("e2b", "cubesandbox", "alicloud-container", "opensandbox")
 #define REGISTRY_PREFIX "registry:"
 #define WORD "[a-z0-9_][a-z0-9_.-]*"
 #define SCP_FORM "^" WORD "@" WORD ":/?[^/]"
@@ -207,6 +210,27 @@ source_parse(const char *text, const char *ref, const char *subdir, bool link, s
 	else
 		return take(&source);
 	return NULL;
+}
+
+static bool
+is_catalog_repository(const char *url)
+{
+	const char *github = variable_or("ABX_GITHUB_URL", GITHUB_URL);
+
+	return matches(url, "^(https://|ssh://git@|git@)github\\.com[:/]" CATALOG_REPOSITORY) ||
+	    (has_prefix(url, github) && matches(url + strlen(github), "^/" CATALOG_REPOSITORY));
+}
+
+const char *
+source_builtin(json_object *source)
+{
+	const char *id = "";
+
+	if (source_is(source, "git") && is_catalog_repository(source_text(source, "url")))
+		id = source_text(source, "subdir");
+	else if (source_is(source, "catalog") && streq(source_text(source, "registry"), REGISTRY_URL))
+		id = source_text(source, "id");
+	return list_index(CATALOG_IDS, id) >= 0 && catalog_is_builtin(id) ? id : NULL;
 }
 
 char *

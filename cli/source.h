@@ -17,6 +17,9 @@ bool source_is_remote(json_object *source);
 /* Whether it names a git commit in full. */
 bool source_is_pinned(json_object *source);
 
+/* The id of the built-in that serves in place of this entry of the upstream catalog; otherwise NULL. */
+const char *source_builtin(json_object *source);
+
 /* For people; newly allocated. */
 char *source_describe(json_object *source);
 

@@ -92,11 +92,11 @@ read_receipt(struct plugin *plugin, const char *id, struct abx_error *err)
 }
 
 static struct plugin *
-load(const char *id, struct abx_error *err)
+load(const char *id, bool builtin, struct abx_error *err)
 {
 	auto_plugin struct plugin *plugin = plugin_ref(xalloc(sizeof(*plugin)));
 
-	if (catalog_is_builtin(id)) {
+	if (builtin) {
 		plugin->root = xformat("%s/providers/%s", home_libexec(), id);
 		plugin->trust = "builtin";
 	} else {
@@ -140,7 +140,7 @@ catalog_get(const char *id, struct abx_error *err)
 		plugin_release(&plugin);
 	}
 
-	if (check_installed(id, err) < 0 || (plugin = load(id, err)) == NULL)
+	if (check_installed(id, err) < 0 || (plugin = load(id, catalog_is_builtin(id), err)) == NULL)
 		return NULL;
 	LIST_INSERT_HEAD(&cache, plugin, entry);
 	return plugin_ref(plugin);
@@ -152,6 +152,14 @@ catalog_get_intact(const char *id, struct abx_error *err)
 	auto_plugin struct plugin *plugin = catalog_get(id, err);
 
 	return plugin == NULL || plugin_verify(plugin, err) < 0 ? NULL : take(&plugin);
+}
+
+struct plugin *
+catalog_get_displaced(const struct plugin *builtin)
+{
+	struct abx_error none;
+
+	return builtin->receipt == NULL ? load(builtin->manifest->id, false, &none) : NULL;
 }
 
 struct plugin *
@@ -227,7 +235,7 @@ plugin_verify(const struct plugin *plugin, struct abx_error *err)
 		return -1;
 
 	/* An installation has overtaken this start: the files answer to the new receipt. */
-	auto_plugin struct plugin *successor = load(id, err);
+	auto_plugin struct plugin *successor = load(id, false, err);
 	if (successor != NULL && same_terms(plugin, successor))
 		return plugin_verify(successor, err);
 	error_set(err, ABX_PROVIDER_DIED, "the provider %s was replaced or removed while it started", id);

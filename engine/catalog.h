@@ -34,6 +34,9 @@ struct plugin *catalog_get_intact(const char *id, struct abx_error *err); /* wit
 struct plugin *plugin_ref(struct plugin *plugin);
 void plugin_release(struct plugin **slot);
 
+/* What the store holds under a built-in's id, which never runs; or NULL. */
+struct plugin *catalog_get_displaced(const struct plugin *builtin);
+
 /* The receipt alone, which a provider with a broken manifest has too. */
 json_object *catalog_receipt(const char *id, struct abx_error *err);
 

@@ -187,6 +187,15 @@ check_credentials(const struct manifest *manifest, const struct settings *settin
 	    js_print(manifest->auth_any_of, NULL));
 }
 
+/* The Python SDK reads the manifest in the store, and sends each of its fields that has a value or a default. */
+static bool
+is_left_over(const struct plugin *plugin, const char *key)
+{
+	auto_plugin struct plugin *displaced = catalog_get_displaced(plugin);
+
+	return displaced != NULL && manifest_field(displaced->manifest, key) != NULL;
+}
+
 static int
 refuse_unknown_options(json_object *clean, const struct plugin *plugin, struct abx_error *err)
 {
@@ -194,7 +203,7 @@ refuse_unknown_options(json_object *clean, const struct plugin *plugin, struct a
 	auto_buf struct buf known = { 0 };
 
 	js_foreach_member (option, js_get(clean, "provider_options")) {
-		if (manifest_field(manifest, option.key) != NULL)
+		if (manifest_field(manifest, option.key) != NULL || is_left_over(plugin, option.key))
 			continue;
 		for (size_t i = 0; i < manifest->field_count; i++)
 			buf_printf(&known, "%s%s", i > 0 ? ", " : "", manifest->fields[i].key);

@@ -140,6 +140,14 @@ sdk_entry_exists(const char *id)
 	return js_has(receipt, MARK);
 }
 
+bool
+sdk_entry_is_foreign(const char *id)
+{
+	auto_free char *receipt_path = home_path("providers/%s/" RECEIPT_NAME, id);
+
+	return catalog_is_builtin(id) && access(receipt_path, F_OK) == 0 && !sdk_entry_exists(id);
+}
+
 int
 sdk_entry_refresh_all(struct abx_error *err)
 {

@@ -9,6 +9,9 @@
 /* Whether the store's receipt for this id is such an entry's. */
 bool sdk_entry_exists(const char *id);
 
+/* Whether the store holds a plugin under this built-in's id instead.  abx runs the built-in all the same. */
+bool sdk_entry_is_foreign(const char *id);
+
 /* Write those of the two files that differ.  The error is ABX_INSTALL. */
 int sdk_entry_write(const struct manifest *builtin, struct abx_error *err);
 
