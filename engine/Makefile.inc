@@ -30,6 +30,7 @@ libexec_abx_abx_engine_SOURCES = \
 	engine/fork.c engine/fork.h \
 	engine/flow.h engine/flow_notices.c engine/flow_pipes.c \
 	engine/http.c engine/http.h \
+	engine/hybrid.c engine/hybrid.h \
 	engine/ledger.c engine/ledger.h \
 	engine/listing.c engine/listing.h \
 	engine/log.c engine/log.h \

@@ -27,6 +27,7 @@ account_free(struct account *account)
 	if (last.account == account)
 		last.account = NULL;
 	child_release(&account->child);
+	hybrid_release(&account->hybrid);
 	settings_release(&account->launch.settings);
 	plugin_release(&account->launch.plugin);
 	free(account->fingerprint);
@@ -45,6 +46,7 @@ account_new(struct plugin *plugin, json_object *clean, const char *fingerprint, 
 		return NULL;
 	}
 	account->child = child_new(&account->launch);
+	account->hybrid.environment = js_ref(js_get(clean, "environment"));
 	RB_INSERT(account_tree, &accounts, account);
 	return account;
 }

@@ -1,12 +1,13 @@
 /* One provider with one connection.  Two accounts never share a process or a session. */
 #pragma once
 
-#include "engine/child.h"
+#include "engine/hybrid.h"
 #include "engine/rbtree.h"
 
 struct account {
 	struct launch launch;
 	struct child *child; /* for calls that have no session; for all of them if the provider is concurrent */
+	struct hybrid hybrid;
 
 	RB_ENTRY(account) entry;
 	char *fingerprint;

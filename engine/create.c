@@ -111,7 +111,7 @@ on_created(json_object *record, const struct abx_error *err, void *arg)
 			log_line("%s", fault.msg);
 		roster_add(creation->account, js_get(sandbox, "info"),
 		    (int64_t)js_as_number(js_get(creation->params, "timeout")));
-		session_adopt(creation->account, id, creation->child);
+		session_adopt(creation->account, record, creation->child);
 		creation_end(creation, sandbox, NULL);
 	}
 }

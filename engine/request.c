@@ -44,6 +44,8 @@ request_free(struct request *req)
 	js_release(&req->query);
 	js_release(&req->body);
 	js_release(&req->record);
+	js_release(&req->envd);
+	free(req->unreached);
 	js_release(&req->connection);
 	buf_release(&req->unparsed_body);
 	free(req);
@@ -72,18 +74,11 @@ request_require(struct request *req, uint64_t needs, struct abx_error *err)
 }
 
 static void
-on_prepared(json_object *record, const struct abx_error *err, void *arg)
+on_prepared(json_object *, const struct abx_error *err, void *arg)
 {
 	struct request *req = arg;
 	struct abx_error failure;
 
-	if (err != NULL || record != NULL) {
-		req->connected = true;
-		js_release(&req->record);
-		req->record = js_ref(record);
-	}
-	if (req->session != NULL)
-		req->connects_seen = req->session->connects;
 	if (err == NULL &&
 	    (request_require(req, req->route->needs, &failure) < 0 || req->route->handle(req, &failure) < 0))
 		err = &failure;
@@ -91,13 +86,62 @@ on_prepared(json_object *record, const struct abx_error *err, void *arg)
 		request_fail(req, err);
 }
 
+static void
+turn_to_envd(struct request *req)
+{
+	struct abx_error err;
+	struct child *client = hybrid_child(&req->account->hybrid, req->account->launch.settings.secrets, &err);
+
+	if (client == NULL) {
+		request_fail(req, &err);
+		return;
+	}
+	child_release(&req->child);
+	js_release(&req->envd);
+	req->child = child_ref(client);
+	req->envd = js_ref(req->session->envd);
+	child_await(client, &req->op, on_prepared, req);
+}
+
+/* envd's failure stands, unless the plugin knows the sandbox to be gone, or to be elsewhere and untouched. */
+static const struct abx_error *
+judge_unreached(const struct request *req, const struct abx_error *err)
+{
+	if (err != NULL)
+		return err->code == ABX_NO_SANDBOX ? err : req->unreached;
+	return hybrid_untouched(req->unreached) && !json_object_equal(req->envd, req->session->envd) ? NULL
+												     : req->unreached;
+}
+
+static void
+on_session(json_object *record, const struct abx_error *err, void *arg)
+{
+	struct request *req = arg;
+
+	if (err != NULL || record != NULL) {
+		req->connected = true;
+		js_release(&req->record);
+		req->record = js_ref(record);
+	}
+	req->connects_seen = req->session->connects;
+	if (req->unreached != NULL)
+		err = judge_unreached(req, err);
+	if (err == NULL && req->session->envd != NULL && (req->route->needs & HYBRID_SERVES))
+		turn_to_envd(req);
+	else
+		on_prepared(NULL, err, req);
+}
+
 void
 request_run(struct request *req)
 {
 	struct abx_error err;
 
-	if (req->route->scope == ROUTE_SANDBOX)
-		session_await(req->session, &req->op, on_prepared, req);
+	if (req->route->scope == ROUTE_SANDBOX && (req->route->needs & HYBRID_SERVES) &&
+	    session_knows_envd(req->session))
+		on_session(NULL, NULL, req);
+	else if (req->route->scope == ROUTE_SANDBOX)
+		session_await(req->session, &req->op, on_session, req);
 	else if (req->route->scope == ROUTE_PROVIDER)
 		child_await(req->child, &req->op, on_prepared, req);
 	else if (req->route->handle(req, &err) < 0)
@@ -204,12 +248,15 @@ bool
 request_retry(struct request *req, const struct abx_error *err)
 {
 	/* Many plugins say only "not found", of a sandbox as of a file. */
-	bool maybe_forgotten = err->code == ABX_NO_SANDBOX || err->code == ABX_NO_RESOURCE;
+	bool maybe_forgotten =
+	    req->envd != NULL ? hybrid_unreached(err) : err->code == ABX_NO_SANDBOX || err->code == ABX_NO_RESOURCE;
 
 	if (!maybe_forgotten || req->session == NULL || req->route->scope != ROUTE_SANDBOX || req->connected ||
 	    req->flow.opened)
 		return false;
 	req->connected = true;
+	if (req->envd != NULL)
+		*(req->unreached = xalloc(sizeof(*err))) = *err;
 	if (req->connects_seen == req->session->connects)
 		session_forget(req->session);
 	request_run(req);

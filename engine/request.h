@@ -36,6 +36,7 @@ struct request {
 	struct session *session;
 	struct child *child;
 	json_object *record; /* the sandbox's, if this request had to connect */
+	json_object *envd;   /* the session's, once child is the envd client of a hybrid plugin */
 
 	struct op op;
 	struct flow flow;
@@ -47,6 +48,7 @@ struct request {
 	struct buf unparsed_body;
 	int64_t began_us;
 	const char *error_code;
+	struct abx_error *unreached; /* what envd's client said, while the plugin is asked about the sandbox */
 	unsigned connects_seen;
 	bool connected;
 };
@@ -65,7 +67,9 @@ void request_run(struct request *req);
 int request_require(struct request *req, uint64_t needs, struct abx_error *err);
 
 /* params for a call about this sandbox. */
-#define request_params(req, ...) js_object(JS_STR("sandbox_id", (req)->sandbox_id) __VA_OPT__(, ) __VA_ARGS__)
+#define request_params(req, ...) \
+	js_object(JS_STR("sandbox_id", (req)->sandbox_id), \
+	    JS_OPTIONAL(JS_REF("envd", (req)->envd)) __VA_OPT__(, ) __VA_ARGS__)
 
 /* Call the provider, with the request as done's argument.  params is consumed.  Returns 0, for a handler to return. */
 int request_call(struct request *req, const char *method, json_object *params, op_done_fn *done);

@@ -217,10 +217,24 @@ handle_pause(struct request *req, struct abx_error *)
 	return request_call(req, "sandbox.pause", request_params(req), request_reply_ok);
 }
 
+/* A hybrid plugin's sandbox may wake at another address. */
+static void
+on_resumed(json_object *, const struct abx_error *err, void *arg)
+{
+	struct request *req = arg;
+
+	if (err != NULL || req->session->envd == NULL) {
+		request_reply_ok(NULL, err, req);
+		return;
+	}
+	session_forget(req->session);
+	session_await(req->session, &req->op, request_reply_ok, req);
+}
+
 static int
 handle_resume(struct request *req, struct abx_error *)
 {
-	return request_call(req, "sandbox.resume", request_params(req), request_reply_ok);
+	return request_call(req, "sandbox.resume", request_params(req), on_resumed);
 }
 
 static int

@@ -20,6 +20,7 @@ session_free(struct session *session)
 	count--;
 	op_cancel(&session->connect);
 	child_release(&session->child);
+	hybrid_forget(&session->envd, session->account->launch.settings.secrets);
 	account_release(&session->account);
 	free(session->sandbox_id);
 	free(session);
@@ -67,23 +68,24 @@ session_release(struct session **slot)
 }
 
 static void
-mark_connected(struct session *session)
+mark_connected(struct session *session, json_object *record)
 {
+	hybrid_note(&session->envd, record, session->account->launch.settings.secrets);
 	session->generation = session->child->generation;
 	session->connects++;
 }
 
 void
-session_adopt(struct account *account, const char *sandbox_id, struct child *child)
+session_adopt(struct account *account, json_object *record, struct child *child)
 {
-	struct session *session = session_get(account, sandbox_id);
+	struct session *session = session_get(account, js_as_string(js_get(record, "sandbox_id")));
 
 	/* If the provider reused an id that requests are still working on, they keep their child. */
 	if (session->references == 1 && !session->connecting) {
 		child_ref(child);
 		child_release(&session->child);
 		session->child = child;
-		mark_connected(session);
+		mark_connected(session, record);
 	}
 	session_release(&session);
 }
@@ -106,7 +108,7 @@ on_connected(json_object *record, const struct abx_error *err, void *arg)
 	struct child *child = session->child;
 
 	if (err == NULL)
-		mark_connected(session);
+		mark_connected(session, record);
 	if (err != NULL && err->code == ABX_UNSUPPORTED && !session->asked_by_get) {
 		child->lacks_connect = true;
 		send_connect(session);
@@ -150,6 +152,12 @@ session_await(struct session *session, struct op *op, op_done_fn *done, void *ar
 		session->connecting = true;
 		child_await(session->child, &session->connect, on_child, session);
 	}
+}
+
+bool
+session_knows_envd(const struct session *session)
+{
+	return session->envd != NULL && session->generation != 0;
 }
 
 void

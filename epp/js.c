@@ -239,6 +239,17 @@ js_remove(json_object *object, const char *key)
 	json_object_object_del(object, key);
 }
 
+void
+js_remove_item(json_object *array, json_object *item)
+{
+	js_foreach (each, array) {
+		if (each == item) {
+			json_object_array_del_idx(array, each_index, 1);
+			return;
+		}
+	}
+}
+
 json_object *
 js_copy(json_object *object)
 {

@@ -56,6 +56,7 @@ json_object *js_array(void);
 json_object *js_strings(const char *const *list);
 void js_append(json_object *array, json_object *consumed);
 void js_remove(json_object *object, const char *key);
+void js_remove_item(json_object *array, json_object *item);                   /* that very object, not an equal one */
 void js_sort(json_object *array, int (*compare)(const void *, const void *)); /* as qsort, of json_object * */
 
 /* A shallow copy of an object; NULL gives {}. */

@@ -65,6 +65,7 @@
 #pragma redefine_extname js_ref epp_js_ref
 #pragma redefine_extname js_release epp_js_release
 #pragma redefine_extname js_remove epp_js_remove
+#pragma redefine_extname js_remove_item epp_js_remove_item
 #pragma redefine_extname js_set_members epp_js_set_members
 #pragma redefine_extname js_sort epp_js_sort
 #pragma redefine_extname js_sorted epp_js_sorted

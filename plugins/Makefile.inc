@@ -116,6 +116,7 @@ include plugins/e2b/Makefile.inc
 include plugins/cubesandbox/Makefile.inc
 include plugins/alicloud-container/Makefile.inc
 include plugins/rest/Makefile.inc
+include plugins/hybrid/Makefile.inc
 include plugins/examples/Makefile.inc
 include plugins/ssh/Makefile.inc
 include plugins/hetzner/Makefile.inc

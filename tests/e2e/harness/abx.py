@@ -30,7 +30,7 @@ def stage(build, prefix):
     subprocess.run(["chmod", "-R", "a+rX,u+w", prefix], check=True)
     if is_sanitized(prefix):
         # A provider's environment is scrubbed, so its manifest has to ask for the report settings.
-        for manifest in prefix.glob("libexec/abx/providers/*/abx-provider.toml"):
+        for manifest in prefix.glob("libexec/abx/*/*/abx-provider.toml"):
             text = manifest.read_text()
             if "[security]" not in text:
                 text += "\n[security]\n"
