@@ -1,11 +1,11 @@
 """Hybrid plugins: theirs is the control plane, and abx's envd client is the data plane."""
 
-import json
 from pathlib import Path
 
 import pytest
 from harness import procs
 from harness.client import fails
+from harness.contract import passed_cases
 from harness.mock import certify
 from harness.scripted import FEATURES
 from mocks.family import DOMAIN
@@ -47,11 +47,7 @@ def hybrid(abx, api, server):
 
 def test_a_plugin_with_only_a_control_plane_keeps_the_contract(abx, server):
     settings = {"ABX_HYBRID_BASE_URL": server.url, "ABX_HYBRID_API_KEY": server.key}
-    stdout, stderr = abx.popen("provider", "test", FIXTURE, "--strict", "--json", env=settings).communicate()
-    assert stdout, stderr
-    outcomes = {result["name"]: result for result in json.loads(stdout)["results"]}
-    assert [json.dumps(result) for result in outcomes.values() if result["outcome"] not in ("passed", "skipped")] == []
-    assert outcomes["test_timeout_kills_the_tree"]["outcome"] == "passed"
+    assert "test_timeout_kills_the_tree" in passed_cases(abx, FIXTURE, settings)
     assert server.sandboxes == {}
     assert not [each for each in server.requests if each.port and server.key in str(each.headers)]
 

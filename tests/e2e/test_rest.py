@@ -1,10 +1,10 @@
 """Plugins of the kind rest: a manifest, and no code."""
 
-import json
 from pathlib import Path
 
 import pytest
 from harness.client import fails
+from harness.contract import passed_cases
 from harness.mock import certify
 from mocks.family import DOMAIN
 from mocks.rest import Rest
@@ -35,12 +35,8 @@ def install(abx, store, *changes):
 
 
 def test_it_keeps_the_contract(abx, server):
-    stdout, stderr = abx.popen("provider", "test", FIXTURE, "--strict", "--json", env={"ABX_ACME_API_KEY": KEY}).communicate()
-    assert stdout, stderr
-    outcomes = {result["name"]: result for result in json.loads(stdout)["results"]}
-    assert [result for result in outcomes.values() if result["outcome"] not in ("passed", "skipped")] == []
-    for name in "test_timeout_kills_the_tree", "test_code_default_context_keeps_state":
-        assert outcomes[name]["outcome"] == "passed"
+    passed = passed_cases(abx, FIXTURE, {"ABX_ACME_API_KEY": KEY})
+    assert {"test_timeout_kills_the_tree", "test_code_default_context_keeps_state"} <= passed
     assert server.sandboxes == {}
     assert not [each for each in server.requests if each.port and KEY in str(each.headers)]
 
