@@ -1,5 +1,6 @@
 """Plugins of the kind rest: a manifest, and no code."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -103,3 +104,10 @@ def test_what_is_not_declared_is_refused_before_any_request(abx, store, server):
     assert server.requests == []
     with fails("E8004"):
         api.create().post("/checkpoints")
+
+
+def test_the_manuals_example(abx, server):
+    manual = (FIXTURE.parents[2] / "doc/manifest.md").read_text()
+    (abx.work / "abx-provider.toml").write_text(re.search(r"kind `rest`\n.*?```toml\n(.*?)```", manual, re.DOTALL)[1])
+    assert abx.cli("provider", "install", ".", "--yes").returncode == 0
+    assert abx.cli("run", "--provider", "acme", "--", "echo", "hi", env={"ABX_ACME_API_KEY": KEY}).stdout == "hi\n"
