@@ -45,6 +45,7 @@ def test_create_list_info_kill(abx):
 
 
 def test_a_cut_list_says_so_and_killing_all_needs_consent(abx):
+    abx.leave_clouds_unconfigured()
     abx.install()
     refs = {create(abx), create(abx), create(abx, "--provider", "demo")}
     assert {f"{row['provider']}:{row['ID']}" for row in as_json(abx, "list", "--all-providers")} == refs

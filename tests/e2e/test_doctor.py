@@ -105,6 +105,7 @@ def test_a_setting_in_the_wrong_place_is_reported(abx, text):
 
 
 def test_a_built_in_is_contacted_only_once_it_is_set_up(abx):
+    abx.leave_clouds_unconfigured()
     assert statuses(examine(abx, "doctor"), "cubesandbox") == {"installed": "info"}
     assert abx.cli("prune", "--all-providers").returncode == 0
     assert "provider=cubesandbox" not in (abx.state / "engine.log").read_text()

@@ -168,7 +168,7 @@ def test_a_checkpoint_and_a_template_work_in_the_hardened_unit():
     as_user("alice", "cp", "/sbin/ldconfig", "/home/alice/root/bin")  # it is static
     abx("alice", "template", "import", "tiny", "/home/alice/root")
     assert "ldconfig" in abx("alice", "run", "--template", "tiny", "--", "/bin/ldconfig", "--version")
-    assert " warn " not in "".join(line for line in abx("alice", "doctor").splitlines() if "id range" in line)
+    assert re.search(r"ok +id range", abx("alice", "doctor"))
 
 
 def test_the_timer_prunes():

@@ -68,6 +68,11 @@ class Abx:
             folder.mkdir()
         self.give(self.root)
 
+    def leave_clouds_unconfigured(self):
+        """A dead proxy then stands between them and their default endpoints."""
+        self.env = {name: value for name, value in self.env.items() if not name.startswith("ABX_")}
+        self.env |= dict.fromkeys(["http_proxy", "https_proxy"], "http://127.0.0.1:1")
+
     def give(self, path):
         """Make a tree belong to the user under test."""
         if self.uid != os.getuid():
