@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <err.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -317,10 +318,11 @@ readdir_real(DIR *dir)
 char *
 program_folder(void)
 {
-	char *path = realpath("/proc/self/exe", NULL);
+	char path[PATH_MAX] = "";
 
-	if (path == NULL)
+	/* Not realpath: an upgrade may have replaced the file. */
+	if (readlink("/proc/self/exe", path, sizeof(path) - 1) < 0)
 		err(1, "cannot find this program through /proc/self/exe");
 	*strrchr(path, '/') = '\0';
-	return path;
+	return xstrdup(path);
 }

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 import signal
 import socket
 
@@ -187,10 +188,11 @@ def test_a_passed_socket_that_is_not_on_loopback_is_refused(abx):
 
 def test_keepers_come_from_the_nursery_while_it_runs(abx, api):
     data = abx.state / "providers/local/data"
-    command = [abx.prefix / "libexec/abx/providers/local/abx-nursery", data]
-    nursery = abx.spawn(command)
+    program = shutil.copytree(abx.prefix / "libexec/abx/providers/local", abx.work / "local") / "abx-nursery"
+    nursery = abx.spawn([program, data])
     until((data / "abx-keeper").exists)
-    assert abx.spawn(command).wait() == 1
+    assert abx.spawn([program, data]).wait() == 1
+    program.unlink()  # as an upgrade does
     first = api.create()
     assert procs.children(nursery.pid)
     assert procs.descendants(abx.engine_pid()) == procs.children(abx.engine_pid())
