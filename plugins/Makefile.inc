@@ -120,3 +120,4 @@ include plugins/hybrid/Makefile.inc
 include plugins/examples/Makefile.inc
 include plugins/ssh/Makefile.inc
 include plugins/hetzner/Makefile.inc
+include plugins/node/Makefile.inc
