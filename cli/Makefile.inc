@@ -24,6 +24,7 @@ libexec_abx_abx_cli_SOURCES = \
 	cli/launch.c cli/launch.h \
 	cli/main.c \
 	cli/output.c cli/output.h \
+	cli/package.c cli/package.h cli/package_add.c \
 	cli/path.c cli/path.h \
 	cli/cmd_install.c cli/consent.c cli/consent.h cli/plan.c cli/plan.h cli/payload.c cli/payload.h \
 	cli/source.c cli/source.h cli/source_archive.c cli/source_git.c cli/source_registry.c \

@@ -3,6 +3,7 @@
 #include "cli/connection.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
+#include "cli/package.h"
 #include "cli/plan.h"
 #include "cli/settings.h"
 #include "cli/source.h"
@@ -57,6 +58,13 @@ handle_install(struct invocation *inv, struct abx_error *err)
 {
 	if (catalog_is_builtin(operand(inv, 0)))
 		return install_builtin(inv, operand(inv, 0), NULL, err);
+
+	auto_free char *package = NULL;
+	int found = flag_given(inv, "subdir") ? 0 : package_find(operand(inv, 0), &package, err);
+	if (found != 0)
+		return found < 0 ? -1 : package_add(package, inv, err);
+	if (flag_given(inv, "pass-env"))
+		return error_set(err, ABX_INSTALL, "--pass-env applies to an AgentBox package only");
 
 	auto_plan struct plan plan = PLAN_NONE;
 	auto_json json_object *source = source_parse(
@@ -239,11 +247,13 @@ handle_uninstall(struct invocation *inv, struct abx_error *err)
 #define INSTALL \
 	.summary = "Install a provider, or offer a built-in to the Python SDK", \
 	.details = \
-	    "SOURCE is a folder, a tar file, a git URL, OWNER/REPO[//DIR][@REF], an https archive or registry:ID.\n" \
+	    "SOURCE is a folder, a tar file, a git URL, OWNER/REPO[//DIR][@REF], an https archive or registry:ID;\n" \
+	    "or the name or folder of an AgentBox package that npm has installed.\n" \
 	    "A provider is a program that runs as you, outside any sandbox. Install only what you trust.", \
 	OPERANDS("SOURCE", 1), \
 	.flags = FLAGS(FLAG("subdir", 0, FLAG_TEXT, "DIR", "The provider's folder within the source"), PLAN_FLAGS, \
 	    FLAG("link", .help = "Use the folder where it is, unchecked, instead of a copy"), \
+	    FLAG("pass-env", 0, FLAG_LIST, "NAME", "Let an AgentBox package read this variable"), \
 	    FLAG("force", .help = "Replace an installed provider; its data is kept"), YES_FLAG), \
 	.handler = handle_install
 

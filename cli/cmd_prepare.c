@@ -6,6 +6,7 @@
 #include "cli/http.h"
 #include "cli/job.h"
 #include "cli/output.h"
+#include "cli/package.h"
 #include "cli/recipe.h"
 #include "cli/sandbox.h"
 #include "cli/transfer.h"
@@ -177,8 +178,12 @@ handle_prepare(struct invocation *inv, struct abx_error *err)
 		return error_set(err, ABX_MISMATCH, "two providers are named: %s and %s", operand(inv, 0),
 		    flag_text(inv, "provider", ""));
 	js_set(inv->flags, JS_OPTIONAL(JS_STR("provider", operand(inv, 0))));
-	if (epp_name_check(preparation.name, err) < 0 || connection_open(&preparation.connection, inv, NULL, err) < 0 ||
-	    http_call(&preparation.connection, &answer, err, "GET", "/templates") < 0)
+	if (epp_name_check(preparation.name, err) < 0 || connection_open(&preparation.connection, inv, NULL, err) < 0)
+		return -1;
+	if (!flag_given(inv, "script") && !flag_given(inv, "dockerfile") && !flag_given(inv, "name") &&
+	    package_prepares(&preparation.connection))
+		return package_prepare(&preparation.connection, flag_given(inv, "force"), err);
+	if (http_call(&preparation.connection, &answer, err, "GET", "/templates") < 0)
 		return -1;
 
 	json_object *templates = js_get(answer, "templates"), *existing = recipe_find(templates, preparation.name);

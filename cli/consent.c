@@ -96,6 +96,12 @@ joined(json_object *list, const char *member)
 	return js_string(buf_text(&text));
 }
 
+json_object *
+consent_words(json_object *list)
+{
+	return joined(list, NULL);
+}
+
 static void
 add_variable(struct buf *text, const char *provider, const char *key)
 {

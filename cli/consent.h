@@ -8,3 +8,6 @@ json_object *consent_changes(const struct manifest *manifest, json_object *recei
 
 /* Titles and text. */
 json_object *consent_facts(const struct manifest *manifest, json_object *receipt, json_object *changes);
+
+/* A list of strings as one such fact. */
+json_object *consent_words(json_object *list);

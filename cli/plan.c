@@ -124,7 +124,7 @@ get_consent(const struct plan *plan, struct invocation *inv, struct abx_error *e
 	return -1;
 }
 
-/* Settings usually come after the installation, and another abx tool may run a kind that this engine does not. */
+/* Settings usually come after the installation, and another abx tool may run a plugin that this engine cannot. */
 static bool
 is_excusable(const struct connection *connection, const struct abx_error *err)
 {
@@ -149,12 +149,20 @@ shake_hands(const char *id, struct abx_error *err)
 }
 
 int
+plan_install(struct plan *plan, bool replace, const struct invocation *inv, struct abx_error *err)
+{
+	store_check_fn *check = flag_given(inv, "no-verify") ? NULL : shake_hands;
+
+	if (receipt_write(plan->receipt, plan->stage.tree, err) < 0)
+		return -1;
+	return store_install(&plan->stage, plan->manifest->id, replace, check, err);
+}
+
+int
 plan_carry_out(struct plan *plan, bool replace, struct invocation *inv, struct abx_error *err)
 {
-	const char *id = plan->manifest->id;
-
-	if (store_check_id(id, replace, err) < 0 || settings_check_variables(plan->manifest, err) < 0 ||
-	    get_consent(plan, inv, err) < 0 || receipt_write(plan->receipt, plan->stage.tree, err) < 0)
+	if (store_check_id(plan->manifest->id, replace, err) < 0 || settings_check_variables(plan->manifest, err) < 0 ||
+	    get_consent(plan, inv, err) < 0)
 		return -1;
-	return store_install(&plan->stage, id, replace, flag_given(inv, "no-verify") ? NULL : shake_hands, err);
+	return plan_install(plan, replace, inv, err);
 }

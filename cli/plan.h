@@ -29,4 +29,7 @@ int plan_prepare(struct plan *plan, json_object *source, const struct invocation
 /* Get consent, install it and start it once. */
 int plan_carry_out(struct plan *plan, bool replace, struct invocation *inv, struct abx_error *err);
 
+/* The same for a plan that has consent already. */
+int plan_install(struct plan *plan, bool replace, const struct invocation *inv, struct abx_error *err);
+
 void plan_release(struct plan *plan);

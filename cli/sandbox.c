@@ -2,6 +2,7 @@
 
 #include "cli/http.h"
 #include "cli/output.h"
+#include "cli/package.h"
 
 #define RENEWALS_PER_LEASE 3
 #define RENEW_RETRY_MS 1000
@@ -36,9 +37,14 @@ sandbox_create_as(struct connection *connection, json_object *body, json_object 
 	auto_json json_object *record = NULL;
 	const char *id;
 
+	if (package_before_create(connection, err) < 0)
+		return -1;
+
 	/* If an interrupt outlasts the grace, this hangs up, and the engine deletes the sandbox. */
-	if (http_call(connection, &record, err, "POST", "/sandboxes", .body = body, .grace_ms = GRACE_START_MS) < 0 ||
-	    js_read(record, err, JS_FIELD("sandbox_id", &id, .required = true)) < 0)
+	int status =
+	    http_call(connection, &record, err, "POST", "/sandboxes", .body = body, .grace_ms = GRACE_START_MS);
+	package_after_create(connection, status == 0);
+	if (status < 0 || js_read(record, err, JS_FIELD("sandbox_id", &id, .required = true)) < 0)
 		return -1;
 	connection_select(connection, id);
 	if (ret_record != NULL)

@@ -296,6 +296,20 @@ manifest_load(const char *root, struct abx_error *err)
 	return manifest_load_as(root, root, err);
 }
 
+/* Strings, numbers, booleans and arrays of them are written alike in JSON and TOML. */
+void
+manifest_print(struct buf *out, const char *prefix, json_object *table)
+{
+	js_foreach_member (member, table) {
+		auto_free char *deeper = xformat("%s%s.", prefix, member.key);
+
+		if (!js_is(member.value, json_type_object) || js_count(member.value) == 0)
+			buf_printf(out, "%s%s = %s\n", prefix, member.key, js_print(member.value, NULL));
+		else
+			manifest_print(out, deeper, member.value);
+	}
+}
+
 void
 manifest_free(struct manifest *manifest)
 {

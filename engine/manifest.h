@@ -40,6 +40,9 @@ void manifest_release(struct manifest **slot);
 /* The same for a copy, where messages name the folder origin instead. */
 struct manifest *manifest_load_as(const char *root, const char *origin, struct abx_error *err);
 
+/* Append a table as TOML, with prefix before each key.  No key may need quotes. */
+void manifest_print(struct buf *out, const char *prefix, json_object *table);
+
 bool manifest_id_valid(const char *id);
 const struct config_field *manifest_field(const struct manifest *manifest, const char *key);
 

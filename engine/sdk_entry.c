@@ -81,20 +81,6 @@ manifest_of(const struct manifest *builtin)
 	    JS_OWN("config", js_object(JS_OWN("fields", fields_of(builtin)))));
 }
 
-/* Strings, numbers, booleans and arrays of them are written alike in JSON and TOML. */
-static void
-add_toml(struct buf *out, const char *prefix, json_object *table)
-{
-	js_foreach_member (member, table) {
-		auto_free char *deeper = xformat("%s%s.", prefix, member.key);
-
-		if (!js_is(member.value, json_type_object) || js_count(member.value) == 0)
-			buf_printf(out, "%s%s = %s\n", prefix, member.key, js_print(member.value, NULL));
-		else
-			add_toml(out, deeper, member.value);
-	}
-}
-
 /* A link to its own folder: the SDK then checks no digest, so the two files can be replaced one at a time. */
 static json_object *
 receipt_of(const struct manifest *builtin, const char *folder)
@@ -122,7 +108,7 @@ sdk_entry_write(const struct manifest *builtin, struct abx_error *err)
 	auto_buf struct buf manifest_text = { 0 };
 
 	buf_add_text(&manifest_text, "# Written by abx for the Python SDK. Changes are lost when the engine starts.\n");
-	add_toml(&manifest_text, "", manifest);
+	manifest_print(&manifest_text, "", manifest);
 
 	auto_fd int dir = tree_make(AT_FDCWD, folder, 0700) < 0 ? -1 : open(folder, O_PATH | O_CLOEXEC);
 	if (dir < 0 || put_file(dir, MANIFEST_NAME, buf_text(&manifest_text)) < 0 ||

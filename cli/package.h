@@ -1,0 +1,30 @@
+/*
+ * AgentBox packages.  A package stays where npm put it; each of its providers gets a folder in the store, with a
+ * generated manifest and a note of where the package is.  See doc/javascript.md.
+ */
+#pragma once
+
+#include "cli/connection.h"
+
+#define PACKAGE_NOTE "agentbox.json"
+
+/* Returns 1 and its folder if text names a package, and 0 if it may be another kind of source. */
+int package_find(const char *text, char **ret_folder, struct abx_error *err);
+
+/* Check its version and get consent; only then import it, and install its providers. */
+int package_add(const char *folder, struct invocation *inv, struct abx_error *err);
+
+/* The note of an installed provider, or NULL if that does not come from a package. */
+json_object *package_note(const struct plugin *plugin);
+
+/* One call to a host of its own, which has the user's terminal if there is one.  environment may be NULL. */
+json_object *package_call(
+    const char *folder, const char *method, json_object *params, json_object *environment, struct abx_error *err);
+
+/* Around each create: a package logs in before its first, and again after one has failed. */
+int package_before_create(const struct connection *connection, struct abx_error *err);
+void package_after_create(const struct connection *connection, bool created);
+
+/* Whether the provider's package has a prepare of its own. */
+bool package_prepares(const struct connection *connection);
+int package_prepare(const struct connection *connection, bool force, struct abx_error *err);
