@@ -11,6 +11,7 @@ import rows_engine
 import rows_files
 import rows_local
 import rows_plain
+import rows_snapshots
 import rows_ssh
 import rows_store
 from figures import HEADER, table_line
@@ -21,6 +22,8 @@ ROWS = {
     "start": rows_engine.start,
     "store": rows_store.store,
     "create": rows_local.create,
+    "template": rows_snapshots.template,
+    "checkpoint": rows_snapshots.checkpoint,
     "command": rows_local.command,
     "code": rows_code.code,
     "terminal": rows_local.terminal,

@@ -105,12 +105,12 @@ time_start(char **args)
 	return took;
 }
 
-/* COMMAND_JSON: in a new sandbox, which is left for the caller to delete. */
+/* COMMAND_JSON [CREATE_JSON]: in a new sandbox, which is left for the caller to delete. */
 static double
 time_create(char **args)
 {
 	double start = now();
-	const struct reply *reply = client_request("POST", "/sandboxes", "{}");
+	const struct reply *reply = client_request("POST", "/sandboxes", args[1] != NULL ? args[1] : "{}");
 	struct abx_error error;
 	auto_json json_object *record = js_parse(reply->tail, strlen(reply->tail), &error);
 	const char *sandbox = NULL;
