@@ -223,6 +223,9 @@ on_resumed(json_object *, const struct abx_error *err, void *arg)
 {
 	struct request *req = arg;
 
+	/* A provider that tells no deadline may have stopped the clock. */
+	if (err == NULL)
+		roster_renew(req->account, req->sandbox_id, EPP_LIFETIME_MAX_S);
 	if (err != NULL || req->session->envd == NULL) {
 		request_reply_ok(NULL, err, req);
 		return;
