@@ -1,6 +1,7 @@
 #include "plugins/local/ids.h"
 
 #include <fcntl.h>
+#include <grp.h>
 #include <inttypes.h>
 #include <sched.h>
 #include <signal.h>
@@ -144,8 +145,8 @@ ids_fork(const struct ids *ids, struct abx_error *err)
 	}
 	if (pid == 0) {
 		close_at(&told);
-		if (read(awaited, &go, 1) != 1 || ids_become(ids_admin(ids), err) < 0 ||
-		    prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
+		if (read(awaited, &go, 1) != 1 || (ids->uid_base > 0 && setgroups(0, NULL) < 0) ||
+		    ids_become(ids_admin(ids), err) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
 			_exit(1);
 		return 0;
 	}

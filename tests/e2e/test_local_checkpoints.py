@@ -1,6 +1,8 @@
 """Checkpoints, forks and set-up scripts on `local`."""
 
 import json
+import tempfile
+from pathlib import Path
 
 import pytest
 from harness import procs
@@ -43,7 +45,13 @@ def test_deletions_stay_deleted_through_generations(abx, api, template):
     api.call("PUT", "/templates/image", tar(system() | {"tmp/w/image/a": "", "tmp/w/dropped": ""}))
     box = api.create(template=template)
     box.sh("mkdir -p /tmp/w/image /tmp/w/own /tmp/w/keep; cd /tmp/w; : >own/a; : >keep/a; : >keep/b; rm -f dropped")
-    steps = ["rm -r image; mkdir image; : >image/b", "rm keep/a", "rm -r own; : >own", "rm own; mkdir own; : >image/c", ":"]
+    steps = [
+        "rm -r image; mkdir image; : >image/b",
+        "rm keep/a",
+        "rm -r own; : >own",
+        "rm own; mkdir own; : >image/c",
+        ":",
+    ]
     for step in steps:
         box, before = restored(api, box), box
         before.delete()
@@ -120,3 +128,13 @@ def test_a_prepared_base_is_baked_once_and_reported_when_stale(abx, api):
     assert api.create().sh("cat installed") == "two\n"
     ok(abx, "template", "rm", "base")
     assert api.create().sh("ls") == ""
+
+
+@pytest.mark.each_user
+def test_layers_and_writable_roots_may_lie_on_different_file_systems(api):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as storage:
+        Path(storage).chmod(0o777)
+        box = api.using(provider_options={"storage": storage}).create()
+        box.sh("seq 100000 >file")
+        assert restored(api, box).sh("seq 100000 | cmp - file && echo same") == "same\n"
+        box.delete()

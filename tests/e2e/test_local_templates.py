@@ -89,10 +89,17 @@ def test_a_root_file_system_is_copy_on_write(abx, api):
     ok(abx, "template", "import", "piped", "-", input=gzip.compress(tar(files), 1))
     for name in "folder", "xz", "piped":
         box = api.create(template=name)
-        assert box.sh("id -u; cat data; echo mine >/data; rm /bin/ls >/dev/null; cat /etc/hosts").startswith("0\nshared127")
+        assert box.sh("id -u; cat data; echo mine >/data; rm /bin/ls >/dev/null; cat /etc/hosts").startswith(
+            "0\nshared127"
+        )
         assert (api.create(template=name).sh("ls /data; cat /data"), box.get()["template"]) == ("/data\nshared", name)
     listed = json.loads(ok(abx, "template", "list", "--json"))
-    assert [(row["Name"], bool(row["Size"])) for row in listed] == [("base", False), ("folder", True), ("piped", True), ("xz", True)]
+    assert [(row["Name"], bool(row["Size"])) for row in listed] == [
+        ("base", False),
+        ("folder", True),
+        ("piped", True),
+        ("xz", True),
+    ]
 
 
 @pytest.mark.each_user
@@ -121,8 +128,18 @@ def test_nothing_in_an_image_reaches_the_host(abx, api):
     outside.chmod(0o777)
     (outside / "precious").write_text("host")
     links = {name: symlink(outside) for name in ("out", "dev", "proc", "sys")} | {"up": symlink("../" * 20)}
-    links |= {str(outside): folder(), "etc/hosts": symlink(outside / "precious"), "etc/resolv.conf": symlink(outside / "dns")}
-    writes = {"out/a": "", f"up{outside}/b": "", f"{'../' * 20}{outside}/c": "", "out/.wh.precious": "", "out/.wh...": ""}
+    links |= {
+        str(outside): folder(),
+        "etc/hosts": symlink(outside / "precious"),
+        "etc/resolv.conf": symlink(outside / "dns"),
+    }
+    writes = {
+        "out/a": "",
+        f"up{outside}/b": "",
+        f"{'../' * 20}{outside}/c": "",
+        "out/.wh.precious": "",
+        "out/.wh...": "",
+    }
     put(api, docker_save(system() | links, writes))
     assert api.create(template="image").sh(f"ls {outside} /proc/1/exe -d; ls /out/").split()[-3:] == ["a", "b", "c"]
     for files in (
@@ -193,7 +210,9 @@ def test_an_image_gets_a_network(island):
     (island.work / "root.tar").write_bytes(tar(system("bash") | {"etc/resolv.conf": symlink("/run/none")}))
     island.ok("template", "import", "image", "root.tar")
     script = "cat /etc/resolv.conf; exec 3<>/dev/tcp/11.0.0.1/80"
-    assert "nameserver 192.168.7.1" in island.ok("run", "-T", "image", "--network", "internet", "--", "bash", "-c", script)
+    assert "nameserver 192.168.7.1" in island.ok(
+        "run", "-T", "image", "--network", "internet", "--", "bash", "-c", script
+    )
 
 
 @pytest.fixture
@@ -201,9 +220,12 @@ def package(tmp_path):
     """A Debian package whose files belong to several users."""
     control = "Package: demo\nVersion: 1\nArchitecture: all\nMaintainer: abx\nDescription: demo\n"
     members = {"debian-binary": b"2.0\n", "control.tar": tar({"./control": control})}
-    members["data.tar"] = tar({"./opt": folder(), "./opt/demo": folder(uid=42, mode=0o700), "./opt/demo/state": Node(uid=42)})
+    members["data.tar"] = tar(
+        {"./opt": folder(), "./opt/demo": folder(uid=42, mode=0o700), "./opt/demo/state": Node(uid=42)}
+    )
     return b"!<arch>\n" + b"".join(
-        f"{name:16}{0:<12}{0:<6}{0:<6}{644:<8}{len(content):<10}`\n".encode() + content for name, content in members.items()
+        f"{name:16}{0:<12}{0:<6}{0:<6}{644:<8}{len(content):<10}`\n".encode() + content
+        for name, content in members.items()
     )
 
 

@@ -79,7 +79,10 @@ def config_of(layers, config, architecture):
 def docker_save(*layers, architecture=ARCHITECTURE, **config):
     files = {f"{number}/layer.tar": tar(layer) for number, layer in enumerate(layers)}
     manifest = [{"Config": "config.json", "Layers": list(files)}]
-    return files | {"config.json": config_of(files.values(), config, architecture), "manifest.json": json.dumps(manifest)}
+    return files | {
+        "config.json": config_of(files.values(), config, architecture),
+        "manifest.json": json.dumps(manifest),
+    }
 
 
 def oci_layout(*layers, **config):
@@ -87,7 +90,11 @@ def oci_layout(*layers, **config):
     files = {"oci-layout": '{"imageLayoutVersion": "1.0.0"}'}
 
     def blob(kind, content, **more):
-        content = json.dumps({"schemaVersion": 2, "mediaType": OCI + kind, **content}).encode() if isinstance(content, dict) else content
+        content = (
+            json.dumps({"schemaVersion": 2, "mediaType": OCI + kind, **content}).encode()
+            if isinstance(content, dict)
+            else content
+        )
         files["blobs/" + digest(content).replace(":", "/")] = content
         return {"mediaType": OCI + kind, "digest": digest(content), "size": len(content), **more}
 
@@ -111,7 +118,9 @@ def registry(layout):
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            wanted = self.path.rpartition("/")[2].replace("latest", json.loads(layout["index.json"])["manifests"][0]["digest"])
+            wanted = self.path.rpartition("/")[2].replace(
+                "latest", json.loads(layout["index.json"])["manifests"][0]["digest"]
+            )
             content = layout.get("blobs/" + wanted.replace(":", "/"), b"")
             self.send_response(200 if content or self.path == "/v2/" else 404)
             if content and "/manifests/" in self.path:
