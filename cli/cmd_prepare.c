@@ -17,10 +17,9 @@
 #define SAID_SHOWN 600
 
 /* This needs nothing of the provider but commands, and leaves nothing in the template. */
-#define RUN_SCRIPT \
-	"f=${TMPDIR:-/tmp}/abx-setup.$$; printf %s \"$1\" >\"$f\" || exit; " \
-	"case $1 in '#!'*) chmod +x \"$f\" && \"$f\" ;; *) /bin/sh -e \"$f\" ;; esac; " \
-	"status=$?; rm -f \"$f\"; exit $status"
+static const char run_script[] = "f=${TMPDIR:-/tmp}/abx-setup.$$; printf %s \"$1\" >\"$f\" || exit; "
+				 "case $1 in '#!'*) chmod +x \"$f\" && \"$f\" ;; *) /bin/sh -e \"$f\" ;; esac; "
+				 "status=$?; rm -f \"$f\"; exit $status";
 
 struct preparation {
 	struct connection connection;
@@ -76,7 +75,7 @@ plan_job(struct job *job, json_object *recipe, int64_t timeout_s, struct abx_err
 		return error_suggest(err, "Send it with --upload, and run it from a short script.");
 	}
 	job->request = js_object(JS_STR("cmd", "/bin/sh"),
-	    JS_OWN("args", js_strings(JS_CHOICES("-c", RUN_SCRIPT, "sh", text_as_saved(text)))),
+	    JS_OWN("args", js_strings(JS_CHOICES("-c", run_script, "sh", text_as_saved(text)))),
 	    JS_STR("encoding", "base64"), JS_INT("timeout", timeout_s),
 	    JS_OPTIONAL(JS_REF("user", js_get(recipe, "user"))));
 	return 0;
