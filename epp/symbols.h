@@ -104,6 +104,7 @@
 #pragma redefine_extname tar_unpack epp_tar_unpack
 #pragma redefine_extname tar_unpack_at_most epp_tar_unpack_at_most
 #pragma redefine_extname text_as_saved epp_text_as_saved
+#pragma redefine_extname text_add_shell_word epp_text_add_shell_word
 #pragma redefine_extname text_escape epp_text_escape
 #pragma redefine_extname text_printable epp_text_printable
 #pragma redefine_extname text_to_bool epp_text_to_bool

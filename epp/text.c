@@ -243,3 +243,19 @@ text_as_saved(char *text)
 	*end = '\0';
 	return text;
 }
+
+#define SHELL_PLAIN "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:,@%"
+
+void
+text_add_shell_word(struct buf *words, const char *word)
+{
+	buf_add_text(words, words->len > 0 ? " " : "");
+	if (is_set(word) && word[strspn(word, SHELL_PLAIN)] == '\0') {
+		buf_add_text(words, word);
+		return;
+	}
+	buf_add_text(words, "'");
+	for (const char *quote; (quote = strchr(word, '\'')) != NULL; word = quote + 1)
+		buf_printf(words, "%.*s'\\''", (int)(quote - word), word);
+	buf_printf(words, "%s'", word);
+}

@@ -25,6 +25,9 @@ char *text_printable(const char *bytes, size_t len);
 /* Drop, in place, what a Windows editor adds: a byte order mark, and a CR before each LF.  Returns text. */
 char *text_as_saved(char *text);
 
+/* Append a word that sh will read back exactly, after a space unless it is the first. */
+void text_add_shell_word(struct buf *words, const char *word);
+
 /* Parse all of text as a decimal integer. */
 bool text_to_int(const char *text, int64_t *ret_value);
 

@@ -1,5 +1,5 @@
 /* The container edition of Alibaba Cloud's Agent Sandbox, which is the sandbox-manager of OpenKruise Agents. */
-#include "plugins/envd/control.h"
+#include "plugins/envd/snapshots.h"
 
 #define PRIVATE_API_PATH "/kruise/api"
 
@@ -59,6 +59,7 @@ main(void)
 		CONTROL_METHODS,
 		CONTROL_PAUSE_METHODS,
 		ENVD_CODE_METHODS(control_serve),
+		SNAPSHOT_METHODS,
 		{ 0 },
 	};
 

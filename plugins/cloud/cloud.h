@@ -76,14 +76,15 @@ struct cloud_request {
 	 */
 	json_object *json;
 	struct js_bytes bytes;
-	bool streams_body;   /* it comes by cloud_write, and is never repeated */
-	int64_t stream_size; /* if above 0, sent as Content-Length instead of chunks */
-	const char *content_type;
+	bool streams_body;        /* it comes by cloud_write, and is never repeated */
+	int64_t stream_size;      /* if above 0, sent as Content-Length instead of chunks */
+	const char *content_type; /* "" is none */
 
 	struct epp_call *call; /* cancelling it ends the request; leave it out to clean up after a cancelled call */
 	enum cloud_repeat repeat;
 	int64_t silence_ms;        /* give up when nothing moves for so long: CLOUD_SILENCE_MS if 0, or CLOUD_FOREVER */
 	enum abx_code not_found;   /* what 404 means; by default ABX_NO_RESOURCE */
+	bool is_signed_link;       /* path came from a server, with its query, and is sent as it is */
 	const char *about;         /* for hooks, such as the name of the action to sign */
 	struct cloud_reply *reply; /* optional: gets the status and headers, of a failure too, and a whole body */
 };

@@ -100,7 +100,8 @@ compose_path(struct cloud_message *message, const char *prefix, struct abx_error
 	buf_add_text(&path, prefix);
 	while (path.len > 0 && path.data[path.len - 1] == '/')
 		path.len--;
-	for (const char *slot; (slot = strstr(rest, "{}")) != NULL; rest = slot + 2, arg++) {
+	for (const char *slot; !message->request->is_signed_link && (slot = strstr(rest, "{}")) != NULL;
+	     rest = slot + 2, arg++) {
 		/* These would name another resource than the one that is meant. */
 		if (!is_set(*arg) || streq(*arg, ".") || streq(*arg, ".."))
 			return error_set(
@@ -144,7 +145,7 @@ compose_body(struct cloud_message *message)
 		message->content_type = "application/octet-stream";
 	}
 	if (request->content_type != NULL)
-		message->content_type = request->content_type;
+		message->content_type = is_set(request->content_type) ? request->content_type : NULL;
 }
 
 int

@@ -1,5 +1,6 @@
 /* Tencent's CubeSandbox: plain HTTP, an optional key, and a proxy that is dialled in place of each sandbox's name. */
-#include "plugins/envd/control.h"
+#include "plugins/cubesandbox/template.h"
+#include "plugins/envd/snapshots.h"
 
 #define PROXY_PORT_DEFAULT 80
 #define WHOLE_LIST 10000 /* CubeAPI gives no second page */
@@ -28,7 +29,10 @@ configure(json_object *config, const char *, struct abx_error *err)
 		.connect_to = proxy != NULL ? with_port(proxy) : NULL,
 		.user = "root",
 		.drops_envs = true,
+		.snapshots_memory = true,
 		.page_size = WHOLE_LIST };
+	if (template_configure(config, err) < 0)
+		return -1;
 	return control_set_api("CubeAPI", base_url, "X-API-Key", key, err);
 }
 
@@ -49,6 +53,10 @@ main(void)
 		CONTROL_METHODS,
 		CONTROL_PAUSE_METHODS,
 		{ "code.run", .run = run_code },
+		SNAPSHOT_METHODS,
+		{ "template.list", .run = template_list },
+		{ "template.build", .run = template_build },
+		{ "template.delete", .run = snapshots_delete },
 		{ 0 },
 	};
 

@@ -10,6 +10,7 @@ plugins_envd_libenvd_a_SOURCES = \
 	plugins/envd/processes.c plugins/envd/processes.h \
 	plugins/envd/roster.c plugins/envd/roster.h \
 	plugins/envd/script.c plugins/envd/script.h \
+	plugins/envd/snapshots.c plugins/envd/snapshots.h \
 	plugins/envd/transfer.c plugins/envd/transfer.h \
 	plugins/envd/wrapper.c plugins/envd/wrapper.h
 envd_libs = plugins/envd/libenvd.a $(cloud_libs)

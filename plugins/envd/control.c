@@ -112,6 +112,8 @@ convert(json_object *sandbox)
 	    JS_REF("created_at", js_get(sandbox, "startedAt")),
 	    JS_OPTIONAL(JS_REF("region", js_get(sandbox, "region"))));
 
+	if (js_has(js_get(record, "metadata"), ROSTER_ENVS_MARK))
+		js_remove(js_get(record, "metadata"), ROSTER_ENVS_MARK);
 	/* A paused sandbox does not expire, and CubeSandbox gives the start for an end that it does not know. */
 	if (!streq(status_of(sandbox), "paused") &&
 	    !streq(js_as_text(js_get(sandbox, "endAt")), js_as_text(js_get(sandbox, "startedAt"))))
@@ -237,8 +239,11 @@ describe_wish(json_object *params, struct abx_error *err)
 	}
 
 	auto_json json_object *body = js_object(JS_STR("templateID", checkpoint ?: template),
-	    JS_INT("timeout", timeout), JS_BOOL("secure", secure), JS_OWN("metadata", js_copy(metadata)),
-	    JS_OPTIONAL(JS_REF("envVars", js_count(envs) > 0 ? envs : NULL)));
+	    JS_INT("timeout", timeout), JS_BOOL("secure", secure), JS_OWN("metadata", js_copy(metadata)));
+	if (checkpoint != NULL)
+		js_set(js_get(body, "metadata"), JS_STR(ROSTER_ENVS_MARK, "file"));
+	else if (js_count(envs) > 0)
+		js_set(body, JS_REF("envVars", envs));
 	for (size_t i = 0; i < countof(sizes); i++) {
 		if (js_get(params, sizes[i].ours) != NULL && !control.takes_sizes) {
 			error_set(err, ABX_UNSUPPORTED, "%s cannot set \"%s\": the template decides", control.api.name,
@@ -312,6 +317,7 @@ control_create(struct epp_call *call, struct abx_error *err)
 		.not_found = ABX_NO_TEMPLATE };
 	auto_json json_object *made = body != NULL ? cloud_json(&control.api, &request, err) : NULL;
 	const char *id = js_as_string(js_get(made, "sandboxID"));
+	bool files_envs = control.drops_envs || js_get(call->params, "checkpoint") != NULL;
 	struct abx_error second;
 
 	if (made == NULL) {
@@ -321,7 +327,7 @@ control_create(struct epp_call *call, struct abx_error *err)
 	}
 	if ((call->result = control_adopt(made, call->params, err)) != NULL &&
 	    check_sizes(id, call->params, call->result, err) == 0 &&
-	    (!control.drops_envs || roster_keep_envs(id, js_get(body, "envVars"), err) == 0))
+	    (!files_envs || roster_keep_envs(id, js_get(call->params, "envs"), err) == 0))
 		return 0;
 	if (is_set(id) && control_discard(id, &second) < 0)
 		error_suggest(

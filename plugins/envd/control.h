@@ -15,12 +15,13 @@ struct control_dialect {
 	const char *connect_to; /* for the sandboxes' ports; as in struct cloud */
 	const char *user;       /* by default the template's, or "user" if its envd is too old to know that */
 
-	bool tags_templates; /* "team/name:tag" can name a template */
-	bool takes_sizes;    /* a create may have cpuCount, memoryMB and diskSizeMB; the outcome is checked */
-	bool drops_envs;     /* so a file in the sandbox keeps them, and each command is given them */
-	bool lists_by_v1;    /* GET /sandboxes, which has no pages */
-	int64_t page_size;   /* by default 100 */
-	bool resumes_by_v1;  /* POST /resume instead of /connect */
+	bool tags_templates;   /* "team/name:tag" can name a template */
+	bool takes_sizes;      /* a create may have cpuCount, memoryMB and diskSizeMB; the outcome is checked */
+	bool drops_envs;       /* so a file in the sandbox keeps them, and each command is given them */
+	bool snapshots_memory; /* a checkpoint keeps processes too */
+	bool lists_by_v1;      /* GET /sandboxes, which has no pages */
+	int64_t page_size;     /* by default 100 */
+	bool resumes_by_v1;    /* POST /resume instead of /connect */
 
 	/* Optional.  Adds to the body of a create.  If it sets "gpu" there, a GPU is no longer refused. */
 	int (*shape_create)(json_object *params, json_object *body, struct abx_error *err);

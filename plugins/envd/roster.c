@@ -90,6 +90,7 @@ roster_note(json_object *sandbox, struct abx_error *err)
 		if (is_set(js_as_string(js_get(sandbox, *key))))
 			js_set(news, JS_REF(*key, js_get(sandbox, *key)));
 	js_set(news, JS_REF("sandboxID", js_get(sandbox, "sandboxID")),
+	    JS_OPTIONAL(JS_REF(ROSTER_ENVS_MARK, js_get(js_get(sandbox, "metadata"), ROSTER_ENVS_MARK))),
 	    JS_OPTIONAL(JS_REF("public", cloud_member(sandbox, "network.allowPublicTraffic"))));
 	remember(id, news);
 	return 0;
@@ -220,6 +221,8 @@ roster_keep_envs(const char *id, json_object *envs, struct abx_error *err)
 	auto_route struct route route = { 0 };
 	struct js_bytes text;
 
+	auto_json json_object *mark = js_object(JS_STR("sandboxID", id), JS_BOOL(ROSTER_ENVS_MARK, true));
+	remember(id, mark);
 	if (js_count(envs) == 0)
 		return 0;
 	if (find_route(&route, id, NULL, err) < 0 || load_envs(&route, err) < 0)
@@ -240,7 +243,7 @@ roster_keep_envs(const char *id, json_object *envs, struct abx_error *err)
 static int
 serve(struct route *route, struct epp_call *call, struct abx_error *err)
 {
-	if (control.drops_envs && route->envd.envs == NULL &&
+	if ((control.drops_envs || js_has(route->entry, ROSTER_ENVS_MARK)) && route->envd.envs == NULL &&
 	    list_index(JS_CHOICES("exec.pipe", "pty.pipe", "code.run"), call->method) >= 0) {
 		if (load_envs(route, err) < 0)
 			return -1;

@@ -6,6 +6,12 @@
 
 #include "plugins/envd/control.h"
 
+/*
+ * Variables given to a checkpoint's sandbox would replace those that it has.  So they go to the file instead, and this
+ * key in its metadata says to look there.
+ */
+#define ROSTER_ENVS_MARK "abx_envs"
+
 /* Remember what a server's description of a sandbox says. */
 int roster_note(json_object *sandbox, struct abx_error *err);
 void roster_forget(const char *id);
@@ -16,5 +22,5 @@ json_object *roster_fetch(const char *id, struct epp_call *call, struct abx_erro
 /* An error if the description is that of a paused sandbox. */
 int roster_check_awake(json_object *sandbox, struct abx_error *err);
 
-/* For a server that drops a new sandbox's variables: add these to those in the sandbox's own file. */
+/* Add these variables to those in the sandbox's own file, which each command is given. */
 int roster_keep_envs(const char *id, json_object *envs, struct abx_error *err);

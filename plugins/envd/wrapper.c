@@ -2,31 +2,16 @@
 
 #include <inttypes.h>
 
+#include "epp/text.h"
 #include "plugins/embed.h"
 
 #define MARK_START '\301' /* never part of UTF-8 */
 #define ID_PREFIX "abx-"
 #define WORDS_MAX (100 * KIB) /* Linux takes 128 KiB in one variable */
-#define FULL_READ_MIN KIB
 #define STATUS_ENDED 3
 #define RUNNING_MAX MIB
-#define PLAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:,@%"
 
 EMBED(wrapper_script, "plugins/envd/wrapper.sh");
-
-static void
-add_quoted(struct buf *words, const char *word)
-{
-	buf_add_text(words, words->len > 0 ? " " : "");
-	if (is_set(word) && word[strspn(word, PLAIN_CHARACTERS)] == '\0') {
-		buf_add_text(words, word);
-		return;
-	}
-	buf_add_text(words, "'");
-	for (const char *quote; (quote = strchr(word, '\'')) != NULL; word = quote + 1)
-		buf_printf(words, "%.*s'\\''", (int)(quote - word), word);
-	buf_printf(words, "%s'", word);
-}
 
 /* As far as they fit, the words stay out of the wrapper's arguments, where `pgrep -f` would find them. */
 static void
@@ -34,12 +19,12 @@ split_words(const char *cmd, json_object *args, struct buf *words, struct strv *
 {
 	bool fits = true;
 
-	add_quoted(words, cmd);
+	text_add_shell_word(words, cmd);
 	js_foreach (arg, args) {
 		size_t before = words->len;
 
 		if (fits)
-			add_quoted(words, js_as_string(arg));
+			text_add_shell_word(words, js_as_string(arg));
 		if (fits && !(fits = words->len <= WORDS_MAX))
 			words->len = before;
 		if (!fits)
@@ -90,8 +75,8 @@ void
 wrapper_sift(struct wrapper *wrapper, enum epp_channel channel, struct buf *output)
 {
 	struct buf *held = &wrapper->held[channel];
-	/* The mark is written in one piece, so only a read that fills envd's buffer can cut it. */
-	bool may_be_cut = output->len >= FULL_READ_MIN || held->len > 0;
+	/* The mark is written in one piece, so only a read that fills envd's buffer, of whole KiB, can cut it. */
+	bool may_be_cut = output->len % KIB == 0 || held->len > 0;
 
 	if (wrapper->marked[channel]) {
 		output->len = 0;

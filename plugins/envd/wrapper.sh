@@ -1,8 +1,9 @@
 #!/bin/sh
 # Runs in the sandbox; wrapper.h says why.  Its own processes have ABX_WRAPPER=ID, and the command's ABX_COMMAND=ID.
 
+# With -F, BusyBox would stop at the first NUL.
 marked() {
-	grep -lF "$1=$abx_id" /proc/[0-9]*/environ | cut -d/ -f3
+	grep -l "$1=$abx_id" /proc/[0-9]*/environ | cut -d/ -f3
 }
 
 children() {

@@ -12,6 +12,7 @@ pytest.register_assert_rewrite("harness")
 from harness.abx import Abx, stage  # noqa: E402
 from harness.island import Island  # noqa: E402
 from harness.origins import Origin, Store, make_certificate, write_release  # noqa: E402
+from mocks.fixtures import cube, e2b  # noqa: E402, F401
 
 NOBODY = 65534
 HANG_LIMIT_S = 180

@@ -7,13 +7,13 @@ from harness.mock import certify
 from mocks.cube import Cube
 from mocks.e2b import E2b
 from mocks.family import DOMAIN
+from mocks.fixtures import settings_of
 from mocks.kruise import Kruise
 
 
 def check_contract(abx, mock, env=None):
-    prefix = "ABX_" + mock.provider.upper().replace("-", "_")
-    settings = {f"{prefix}_{key.upper()}": value for key, value in mock.options.items()}
-    process = abx.popen("provider", "test", mock.provider, "--strict", "--json", env=settings | (env or {}), text=True)
+    env = settings_of(mock) | (env or {})
+    process = abx.popen("provider", "test", mock.provider, "--strict", "--json", env=env, text=True)
     stdout, stderr = process.communicate()
     assert stdout, stderr
     results = json.loads(stdout)["results"]

@@ -2,7 +2,7 @@
 
 import secrets
 
-from harness.mock import route
+from harness.mock import Refusal, Reply, route
 from harness.openapi import load_spec
 
 from mocks.family import DOMAIN, Family
@@ -28,7 +28,7 @@ class Cube(Family):
 
     def __init__(self, key=None):
         super().__init__(load_spec("cubesandbox/openapi.yml", lacking=NOT_IN_THE_FILE))
-        self.key = key
+        self.key, self.jobs = key, {}
         self.options = {"base_url": self.url, "domain": DOMAIN, "proxy": self.address} | (
             {"api_key": key} if key else {}
         )
@@ -47,3 +47,21 @@ class Cube(Family):
     @route("GET", "/sandboxes")
     def list_sandboxes(self, request):
         return self.in_state(request)[: int(request.query.get("limit", 100))]
+
+    @route("GET", "/templates")
+    def list_templates(self, request):
+        return [{"templateID": ref, "status": "READY"} for ref in self.templates]
+
+    @route("POST", "/templates")
+    def register(self, request):
+        """It pulls nothing, and fails if the image's name has "broken" in it."""
+        if not request.json.get("writableLayerSize"):
+            raise Refusal(400, "writable_layer_size is required")
+        ref, job = f"tpl-{secrets.token_hex(12)}", secrets.token_hex(8)
+        self.templates[ref], self.jobs[job] = None, request.json
+        return Reply(202, {"jobID": job, "templateID": ref, "status": "PENDING", "phase": "", "progress": 0})
+
+    @route("GET", "/templates/{template}/builds/{build}/status")
+    def build_status(self, request, template, build):
+        status, message = ("error", "probe failed") if "broken" in self.jobs[build]["image"] else ("ready", "")
+        return {"buildID": build, "templateID": template, "status": status, "progress": 100, "message": message}

@@ -9,6 +9,7 @@ from mocks.envd_process import ProcessService
 
 class Envd(ProcessService, FileService, Routes):
     second = 1  # of its keepalive interval; a test may shorten it
+    reads_late = False  # wait for the exit before the first read, as a busy machine might
 
     def __init__(self, machine, token=None, version=(0, 6, 13)):
         self.machine, self.token, self.version, self.processes = machine, token, version, {}

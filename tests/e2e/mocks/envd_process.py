@@ -86,6 +86,8 @@ class ProcessService:
         interval = int(request.headers["Keepalive-Ping-Interval"] or 90) * self.second
         try:
             yield {"event": {"start": {"pid": process.popen.pid}}}
+            if self.reads_late:
+                process.popen.wait()
             last = time.monotonic()
             for event in process.events:
                 if self.machine.stopped or request.has_left():
