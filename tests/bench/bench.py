@@ -6,6 +6,7 @@ Prints the table of doc/performance.md. A missed target is only reported; a figu
 import sys
 from pathlib import Path
 
+import rows_cloud
 import rows_code
 import rows_engine
 import rows_files
@@ -33,6 +34,7 @@ ROWS = {
     "stream": rows_local.stream,
     "plain": rows_plain.plain,
     "ssh": rows_ssh.ssh,
+    "cloud": rows_cloud.cloud,
     "crowd": rows_local.crowd,
 }
 

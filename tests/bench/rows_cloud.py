@@ -1,0 +1,65 @@
+"""A cloud provider's command through the engine, against the vendor's own SDK."""
+
+import ctypes
+import json
+import resource
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from statistics import median
+
+from figures import Figure, Ratio, flatten, interleave, microseconds
+from rig import SOURCES, BenchError, Engine, Rig, descendants, program
+
+KEY = "e2b_" + "0" * 40
+COUNT = 1000
+
+
+@contextmanager
+def instant_server() -> Iterator[str]:
+    with subprocess.Popen([program("node"), SOURCES / "instant_e2b.mjs"], stdout=subprocess.PIPE) as server:
+        try:
+            if server.stdout is None or not (port := server.stdout.readline()):
+                raise BenchError("the instant server did not start")
+            yield f"http://127.0.0.1:{int(port)}"
+        finally:
+            server.terminate()
+
+
+def cpu_seconds(pids: list[int]) -> float:
+    """Of these processes, and of our own children that have ended."""
+    ended = resource.getrusage(resource.RUSAGE_CHILDREN)
+    total = ended.ru_utime + ended.ru_stime
+    for pid in pids:
+        clock = ctypes.c_int()
+        if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) != 0:
+            raise BenchError(f"process {pid} has no clock")
+        total += time.clock_gettime(clock.value)
+    return total
+
+
+def time_ours(engine: Engine, body: str) -> list[float]:
+    """As e2b_peer.py gives them."""
+    pids = [engine.pid, *descendants(engine.pid)]
+    start = cpu_seconds(pids)
+    samples = engine.home.time("post", "/sandboxes/one/commands/run", body, '"stdout":"hello\\n"', count=COUNT)
+    return [(cpu_seconds(pids) - start) / COUNT, *samples]
+
+
+def cloud(rig: Rig) -> Iterator[Figure]:
+    peer_home, python = rig.home("peer"), rig.build / "tests/bench/venv/bin/python"
+    with instant_server() as url, rig.engine(rig.home("abx"), rig.serve_abx) as engine:
+        connection = {"provider": "e2b", "provider_options": {"api_key": KEY, "base_url": url, "sandbox_url": url}}
+        engine.call("POST", "/sandboxes", {"connection": connection})
+        body = json.dumps({"cmd": "echo hello", "connection": connection})
+        time_ours(engine, body)
+        batches = interleave(
+            4,
+            lambda: time_ours(engine, body),
+            lambda: [float(word) for word in peer_home.run(python, SOURCES / "e2b_peer.py", url, KEY, COUNT).split()],
+        )
+    ours, peer = (median(flatten([batch[1:] for batch in side])) for side in batches)
+    yield Ratio("`e2b`: `commands/run` against an instant server", "E2B's Python SDK", microseconds, ours, peer, 0.5)
+    ours, peer = (median(batch[0] for batch in side) for side in batches)
+    yield Ratio("Its CPU time: client, engine and provider", "E2B's Python SDK", microseconds, ours, peer, 0.5)
