@@ -8,8 +8,8 @@
 
 #include "cli/interrupt.h"
 #include "cli/output.h"
-#include "engine/connection.h"
 #include "engine/home.h"
+#include "epp/redact.h"
 
 #define NOTE_MAX (64 * KIB)
 
@@ -51,10 +51,10 @@ read_answer(int fd, struct abx_error *err)
 
 json_object *
 package_call(
-    const char *folder, const char *method, json_object *params, json_object *environment, struct abx_error *err)
+    const char *folder, const char *method, json_object *params, const struct settings *settings, struct abx_error *err)
 {
 	auto_json json_object *request = js_object(JS_INT("id", 1), JS_STR("method", method), JS_REF("params", params));
-	pipeline *host = pipeline_new_commands(host_command(folder, environment), NULL);
+	pipeline *host = pipeline_new_commands(host_command(folder, settings->environment), NULL);
 
 	pipeline_want_in(host, -1);
 	pipeline_want_out(host, -1);
@@ -63,8 +63,11 @@ package_call(
 
 	auto_json json_object *answer = read_answer(fileno(pipeline_get_outfile(host)), err);
 	pipeline_free(host);
-	if (js_has(answer, "error"))
-		epp_error_from_json(js_get(answer, "error"), method, err);
+	if (js_has(answer, "error")) {
+		auto_json json_object *error = redact_json(settings->secrets, js_get(answer, "error"));
+
+		epp_error_from_json(error, method, err);
+	}
 	return js_ref(js_get(answer, "result"));
 }
 
@@ -100,7 +103,7 @@ call_installed(const struct connection *connection, const char *method, bool for
 
 	auto_json json_object *params = js_object(
 	    JS_REF("manifest", plugin->manifest->tree), JS_REF("config", settings.config), JS_BOOL("force", force));
-	json_object *result = package_call(plugin->root, method, params, settings.environment, err);
+	json_object *result = package_call(plugin->root, method, params, &settings, err);
 
 	/* Packages read their own files once.  A receipt that looks new has the engine start a new host. */
 	utimensat(AT_FDCWD, plugin->receipt_path, NULL, 0);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "cli/connection.h"
+#include "engine/connection.h"
 
 #define PACKAGE_NOTE "agentbox.json"
 
@@ -17,9 +18,9 @@ int package_add(const char *folder, struct invocation *inv, struct abx_error *er
 /* The note of an installed provider, or NULL if that does not come from a package. */
 json_object *package_note(const struct plugin *plugin);
 
-/* One call to a host of its own, which has the user's terminal if there is one.  environment may be NULL. */
-json_object *package_call(
-    const char *folder, const char *method, json_object *params, json_object *environment, struct abx_error *err);
+/* One call to a host of its own, which has the user's terminal if there is one. */
+json_object *package_call(const char *folder, const char *method, json_object *params, const struct settings *settings,
+    struct abx_error *err);
 
 /* Around each create: a package logs in before its first, and again after one has failed. */
 int package_before_create(const struct connection *connection, struct abx_error *err);

@@ -21,6 +21,8 @@
 	    "HTTPS_PROXY", "http_proxy", "HTTP_PROXY", "no_proxy", "NO_PROXY", "NODE_EXTRA_CA_CERTS", \
 	    "AGENTBOX_CLI_RUNTIME_DIR")
 
+static const struct settings no_settings;
+
 static bool
 holds(const char *folder, const char *name)
 {
@@ -199,7 +201,7 @@ package_add(const char *folder, struct invocation *inv, struct abx_error *err)
 		return error_set(
 		    err, ABX_INSTALL, "a package is used where it is, so --ref and --sha256 cannot pin it");
 
-	auto_json json_object *package = package_call(folder, "package.inspect", NULL, NULL, err);
+	auto_json json_object *package = package_call(folder, "package.inspect", NULL, &no_settings, err);
 	if (package == NULL)
 		return -1;
 
@@ -208,7 +210,7 @@ package_add(const char *folder, struct invocation *inv, struct abx_error *err)
 	    JS_OWN("passthrough", js_strings(PASSTHROUGH)));
 	auto_json json_object *described = NULL;
 	if (get_consent(folder, package, terms, inv, err) < 0 ||
-	    (described = package_call(folder, "package.describe", terms, NULL, err)) == NULL)
+	    (described = package_call(folder, "package.describe", terms, &no_settings, err)) == NULL)
 		return -1;
 
 	auto_json json_object *ids = js_array();

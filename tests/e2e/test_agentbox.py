@@ -340,6 +340,13 @@ def test_prepare_runs_the_packages_own(abx, package):
     assert (done.stdout, "baking" in done.stderr) == ("base-1\n", True)
 
 
+def test_a_failed_login_stops_the_create_and_shows_no_secret(package):
+    environment = {"FOLDERS_TOKEN": "hunter2-hunter2"}
+    package.add("module.ensureCredentials = () => Promise.reject(`bad ${process.env.FOLDERS_TOKEN}`);", env=environment)
+    said = package.cli("sandbox", "create", env=environment).stderr
+    assert ("cannot log in to folders: bad" in said, "hunter2" in said, package.held("boxes")) == (True, False, [])
+
+
 def test_a_package_that_prints_throws_or_exits_harms_only_its_own_calls(abx, package):
     api = package.add("""
         import { execSync } from "node:child_process";
@@ -365,3 +372,16 @@ def test_a_package_that_prints_throws_or_exits_harms_only_its_own_calls(abx, pac
             box.get(f"/ports/{port}/url")
         assert box.get("/ports/80/url")["url"] == "http://fine.invalid"
     assert (box.sh("echo alive"), bystander.get()["status"], abx.engine_pid()) == ("alive\n", "running", engine)
+
+
+def test_the_python_sdk_uses_it(abx, package, clients):
+    package.add()
+    script = """
+        import asyncio, agent_sandbox
+        async def main():
+            async with await agent_sandbox.ProviderSandbox.create(provider="folders") as box:
+                await box.files.write("answer", "42")
+                print((await box.commands.run("cat answer")).stdout)
+        asyncio.run(main())"""
+    stdout, stderr = abx.spawn([clients / "python", "-B", "-c", textwrap.dedent(script)], text=True).communicate()
+    assert (stdout, package.held("boxes")) == ("42\n", []), stderr
