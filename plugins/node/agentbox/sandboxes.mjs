@@ -11,6 +11,7 @@ import { Shelf } from "./shelf.mjs";
 const BASE_IMAGE = "agentbox/box:dev";
 const EXPIRED_KEPT_MS = 86400 * 1000;
 const EXPIRY_RETRY_MS = 60 * 1000;
+const LOOKUPS_AT_ONCE = 8;
 const SIGNED_URL_S = 3600;
 
 /** @param {Json} record */
@@ -197,19 +198,22 @@ export class Sandboxes {
     return describe(record, await this.state(record));
   }
 
+  /** @param {Json} summary */
+  async #describeListed({ sandboxId: id, createdAt, state }) {
+    const record = this.shelf.get(id) ?? { id, handle: { sandboxId: id }, created: Date.parse(createdAt) || undefined };
+    if (!isOverdue(record)) return describe(record, state ?? (await this.backend.state(record.handle)));
+    await this.#expire(record);
+    return describe(record, "missing");
+  }
+
   /** Without backend.list, only what abx has made. */
   async list() {
     /** @type {Json[]} */
     const summaries = (await this.backend.list?.()) ?? this.shelf.all().map(({ id }) => ({ sandboxId: id }));
     const found = [];
-    for (const { sandboxId: id, createdAt, state } of summaries) {
-      const record = this.shelf.get(id) ?? {
-        id,
-        handle: { sandboxId: id },
-        created: Date.parse(createdAt) || undefined,
-      };
-      if (isOverdue(record)) await this.#expire(record);
-      else found.push(describe(record, state ?? (await this.backend.state(record.handle))));
+    for (let start = 0; start < summaries.length; start += LOOKUPS_AT_ONCE) {
+      const batch = summaries.slice(start, start + LOOKUPS_AT_ONCE);
+      found.push(...(await Promise.all(batch.map((summary) => this.#describeListed(summary)))));
     }
     return found.filter(({ status }) => status !== "missing");
   }

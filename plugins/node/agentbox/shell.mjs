@@ -23,7 +23,8 @@ const KILLED = 137;
 const quote = (word) => `'${word.replaceAll("'", "'\\''")}'`;
 
 /** @param {string} path @param {number} page */
-const printPage = (path, page) => `dd if=${path} bs=${PAGE} skip=${page} count=1 2>/dev/null | base64`;
+const printPage = (path, page) =>
+  `[ ! -s ${path} ] || dd if=${path} bs=${PAGE} skip=${page} count=1 2>/dev/null | base64`;
 
 /** @param {Command} command @param {string} mark */
 function invocation({ argv, env, cwd, timeout }, mark) {
@@ -74,7 +75,10 @@ class Run {
     const [report, ...pages] = await this.exec(
       `mkdir -m 700 ${this.spool} || exit
       (${invocation(this.command, this.mark)}) >${out} 2>${err} </dev/null && set -- 0 || set -- $?
-      set -- $1 $(wc -c <${out}) $(wc -c <${err}); echo "status $*"`,
+      for f in ${out} ${err}; do
+        if [ -f "$f" ] && [ ! -s "$f" ]; then set -- $* 0; else set -- $* $(wc -c <"$f"); fi
+      done
+      echo "status $*"`,
       printPage(out, 0),
       `${printPage(err, 0)}; [ $2 -gt ${PAGE} ] || [ $3 -gt ${PAGE} ] || rm -r ${this.spool}`,
     );
