@@ -11,6 +11,7 @@ import rows_code
 import rows_engine
 import rows_files
 import rows_local
+import rows_node
 import rows_plain
 import rows_snapshots
 import rows_ssh
@@ -33,6 +34,7 @@ ROWS = {
     "tree": rows_files.tree,
     "stream": rows_local.stream,
     "plain": rows_plain.plain,
+    "agentbox": rows_node.agentbox,
     "ssh": rows_ssh.ssh,
     "cloud": rows_cloud.cloud,
     "crowd": rows_local.crowd,
