@@ -50,6 +50,17 @@ send_output(struct call *call, enum epp_channel channel, const char *bytes, size
 	return 0;
 }
 
+/* In the guest's large frames, which the other machine can splice. */
+static ssize_t
+pass_output(struct call *call, enum epp_channel channel, int fd, size_t len)
+{
+	char block[LINK_BLOCK];
+	struct abx_error see_errno;
+	ssize_t got = read_unless(fd, block, min_size(len, sizeof(block)), call->public.cancel_fd);
+
+	return got > 0 && send_output(call, channel, block, got, &see_errno) < 0 ? -1 : got;
+}
+
 static ssize_t
 receive_input(struct call *call, char *bytes, size_t capacity, struct abx_error *err)
 {
@@ -131,7 +142,7 @@ serve(void *arg)
 static int
 connect_provider(void)
 {
-	static const struct carrier carrier = { send_opened, send_output, receive_input, .answer = send_answer };
+	static const struct carrier carrier = { send_opened, send_output, receive_input, pass_output, send_answer };
 	pthread_attr_t attributes;
 	pthread_t thread;
 	int ends[2];
