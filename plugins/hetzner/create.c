@@ -83,6 +83,7 @@ cloud_config(const char *private_key, const char *public_key)
 	auto_json json_object *config = js_object(
 	    JS_OWN("ssh_keys", js_object(JS_STR("ed25519_private", private_key), JS_STR("ed25519_public", public_key))),
 	    JS_BOOL("ssh_pwauth", false), JS_BOOL("disable_root", false),
+	    JS_OWN("chpasswd", js_object(JS_BOOL("expire", false))),
 	    JS_OPTIONAL(
 		JS_OWN("packages", plan_options.has_network ? js_strings(JS_CHOICES("passt", "nftables")) : NULL)));
 

@@ -21,6 +21,16 @@ sandbox_server(struct epp_call *call, struct abx_error *err)
 	return server;
 }
 
+/* A deleted server sends no goodbye, so its link would take a minute to fail. */
+static json_object *
+read_live_note(struct epp_call *call, struct abx_error *err)
+{
+	if (folder_has_login(sandbox_id_of(call)))
+		return folder_read_note(sandbox_id_of(call), err);
+	folder_not_found(sandbox_id_of(call), err);
+	return NULL;
+}
+
 static void
 replace_id(char *text, const char *inner, const char *id)
 {
@@ -61,7 +71,7 @@ ask(struct epp_call *call, json_object *note, struct abx_error *err)
 json_object *
 sandbox_ask(struct epp_call *call, struct abx_error *err)
 {
-	auto_json json_object *note = folder_read_note(sandbox_id_of(call), err);
+	auto_json json_object *note = read_live_note(call, err);
 
 	return note != NULL ? ask(call, note, err) : NULL;
 }
@@ -71,7 +81,7 @@ int
 sandbox_manage(struct epp_call *call, struct abx_error *err)
 {
 	const char *id = sandbox_id_of(call);
-	auto_json json_object *note = folder_read_note(id, err);
+	auto_json json_object *note = read_live_note(call, err);
 	auto_json json_object *theirs = note != NULL ? ask(call, note, err) : NULL;
 
 	if (theirs == NULL) {
@@ -162,7 +172,7 @@ int
 sandbox_relay(struct epp_call *call, struct abx_error *err)
 {
 	auto_json json_object *id = js_ref(js_get(call->params, "sandbox_id"));
-	auto_json json_object *note = folder_read_note(sandbox_id_of(call), err);
+	auto_json json_object *note = read_live_note(call, err);
 
 	if (note == NULL)
 		return -1;
@@ -176,7 +186,7 @@ sandbox_relay(struct epp_call *call, struct abx_error *err)
 int
 sandbox_port_url(struct epp_call *call, struct abx_error *err)
 {
-	auto_json json_object *note = folder_read_note(sandbox_id_of(call), err);
+	auto_json json_object *note = read_live_note(call, err);
 
 	if (note == NULL)
 		return -1;

@@ -35,7 +35,9 @@ snapshot_release(const char *id, const char *inner_ref)
 {
 	auto_json json_object *params = js_object(JS_STR("ref", inner_ref));
 	struct abx_error goes_with_the_server;
-	auto_json json_object *deleted = remote_call(id, "checkpoint.delete", NULL, params, -1, &goes_with_the_server);
+	json_object *deleted = remote_call(id, "checkpoint.delete", NULL, params, -1, &goes_with_the_server);
+
+	js_release(&deleted);
 }
 
 static int

@@ -24,11 +24,12 @@ configure(json_object *config, const char *data_dir, struct abx_error *err)
 		    err, "Write HOST, USER@HOST or ssh://USER@HOST:PORT. The rest goes in ~/.ssh/config.");
 	}
 
+	bool at_home = has_prefix(folder, "~/") || streq(folder, "~");
 	int status = login_read_path(config, "ssh_config", &ssh_config, err) < 0
 	    ? -1
 	    : login_read_path(config, "programs", &programs, err);
 	login = (struct login){ { xstrdup(host), .config = ssh_config }, programs,
-		xstrdup(has_prefix(folder, "~/") ? folder + 2 : folder), .config = xstrdup(js_print(config, NULL)) };
+		at_home ? xformat(".%s", folder + 1) : xstrdup(folder), .config = xstrdup(js_print(config, NULL)) };
 
 	/* After an upgrade, the old version's link still leads to the old programs. */
 	auto_json json_object *versioned = js_copy(config);

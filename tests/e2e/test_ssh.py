@@ -5,8 +5,11 @@ import os
 import random
 import shutil
 import signal
+import subprocess
+import sys
 import tomllib
 from http.client import HTTPConnection
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -14,6 +17,7 @@ from harness import procs
 from harness.abx import SANITIZER_VARIABLES, is_sanitized
 from harness.client import fails
 from harness.images import system, tar
+from harness.island import PUBLIC, ROUTER4
 from harness.sshd import NOBODY, Sshd, make_key
 
 COUNT_SLOWLY = "echo ran >>runs; echo start; until [ -e go ]; do sleep 0.01; done; seq 50000"
@@ -128,6 +132,20 @@ def test_a_talkative_login_and_a_terminal_in_the_configuration_do_no_harm(abx, a
     box, content = api.create(), random.randbytes(procs.MIB) + b"\n~.\r\n"
     box.write("noise", content)
     assert box.read("noise") == content
+
+
+def test_the_callers_agent_or_a_running_master_lets_abx_in(abx, api, sshd):
+    agent, control = abx.root / "agent", abx.root / "control"
+    abx.spawn(["ssh-agent", "-D", "-a", agent]).stdout.readline()
+    assert abx.spawn(["ssh-add", sshd.folder / "user_key"], {"SSH_AUTH_SOCK": agent}).wait() == 0
+    (sshd.folder / "user_key").unlink()
+    configure_ssh(abx, f"ControlPath {control}")
+    assert "Permission denied" in abx.cli("run", "--", "true").stderr
+    assert abx.cli("run", "--", "echo", "in", env={"SSH_AUTH_SOCK": agent}).stdout == "in\n"
+    disconnect(abx)
+    abx.spawn(["ssh", "-F", abx.home / "ssh_config", "-MN", "machine"], {"SSH_AUTH_SOCK": agent})
+    procs.until(control.exists)
+    assert api.create().sh("echo in") == "in\n"
 
 
 @pytest.mark.parametrize("known", ["other", "none"])
@@ -264,3 +282,16 @@ def test_templates_and_prepared_bases_live_on_the_machine(abx, api, sshd):
     assert api.create().read("note") == b"baked\n"
     assert len(list(sshd.home.glob(".abx/remote/machine-*/layers/*/root"))) == 2
     assert api.post("/prune")["items"] == []
+
+
+def test_network_and_allow_are_enforced_on_the_machine(island, clients):
+    if os.getuid() != 0:
+        pytest.skip("an sshd on an island needs root")
+    program = (Path(__file__).parent / "harness/sshd.py").read_text()
+    server = island.spawn([sys.executable, "-c", program, island.root], stdin=subprocess.PIPE, text=True)
+    config = server.stdout.readline().strip()
+    island.env |= {"ABX_PROVIDER": "ssh", "ABX_SSH_HOST": "machine", "ABX_SSH_SSH_CONFIG": config}
+    public, listed, private = (("tcp", address, 7001) for address in (PUBLIC[0], "10.1.2.3", ROUTER4))
+    sandbox = island.create("--network", "internet", "--allow", "10.1.2.3")
+    assert island.reached(sandbox, {public, listed, private}) == {public, listed}
+    assert island.reached(island.create(), {public, listed, private}) == set()
