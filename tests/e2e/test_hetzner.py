@@ -33,10 +33,6 @@ def api(abx, cloud):
     return abx.api.using(provider="hetzner", provider_options={"endpoint": cloud.url, "token": TOKEN})
 
 
-def with_options(api, **options):
-    return api.using(provider_options=api.connection["provider_options"] | options)
-
-
 def name_of(box):
     return "abx-" + box.id.removeprefix("hetzner:")
 
@@ -59,7 +55,7 @@ def test_it_keeps_the_whole_contract(abx, cloud):
 
 def test_a_sandbox_has_its_own_server_key_and_firewall_until_it_is_deleted(abx, api, cloud):
     plain = api.create()
-    narrow = with_options(api, ssh_sources="127.0.0.1, 10.0.0.0/8").create(template="fedora-42")
+    narrow = api.with_options(ssh_sources="127.0.0.1, 10.0.0.0/8").create(template="fedora-42")
     assert cloud.billed() == parts_of(plain, narrow)
     assert len({key["public_key"] for key in cloud.items["ssh_keys"].values()}) == len(private_keys(abx)) == 2
     rule = {"direction": "in", "protocol": "tcp", "port": "22", "destination_ips": []}
@@ -85,7 +81,7 @@ def test_a_sandbox_has_its_own_server_key_and_firewall_until_it_is_deleted(abx, 
 def test_a_network_waits_for_its_packages(api, cloud):
     """The create is stopped before a sandbox with a network is made on this machine."""
     with fails("E8002", "max_processes"):
-        with_options(api, network="internet", max_processes=1).create()
+        api.with_options(network="internet", max_processes=1).create()
     (log,) = cloud.folder.glob("*/home/cloud-init.log")
     assert log.read_text() == "status --wait for passt nftables\n"
     assert cloud.billed() == {}
@@ -104,7 +100,7 @@ def test_what_cannot_work_is_refused_before_anything_is_made(api, cloud):
         ({}, {"disk": 1024}, "E8004", "disk"),
     ]:
         with fails(code, said):
-            with_options(api, **options).create(**body)
+            api.with_options(**options).create(**body)
     assert cloud.seen("POST") == []
 
 
@@ -144,7 +140,7 @@ def test_a_request_that_fails_leaves_nothing(abx, api, cloud, step, fault, code)
 def test_a_server_that_does_not_come_up_leaves_nothing(abx, api, cloud, failing, boot, said):
     cloud.failing_actions, cloud.boot = failing, boot
     with fails(None, said):
-        with_options(api, boot_timeout=1).create()
+        api.with_options(boot_timeout=1).create()
     assert (cloud.billed(), private_keys(abx)) == ({}, [])
     assert not [log for log in cloud.folder.glob("*/log") if "Accepted" in log.read_text()]
 
@@ -167,7 +163,7 @@ def test_a_create_under_way_is_spared_and_one_whose_provider_was_killed_is_swept
     cloud.misbehave("PUT /servers", gate=gate)
     creating = procs.background(api.create)
     procs.until(lambda: cloud.seen("PUT /servers"))
-    assert with_options(api, boot_timeout=99).post("/prune")["items"] == []
+    assert api.with_options(boot_timeout=99).post("/prune")["items"] == []
     abx.kill_providers()
     gate.set()
     with fails("E8021"):
@@ -178,7 +174,7 @@ def test_a_create_under_way_is_spared_and_one_whose_provider_was_killed_is_swept
 
 
 def test_an_expired_server_goes_when_the_provider_next_runs_and_no_other_does(abx, api, cloud):
-    theirs = with_options(api, owner="colleague").create()
+    theirs = api.with_options(owner="colleague").create()
     lasting, brief = api.create(timeout=100), api.create()
     cloud.find("servers", name_of(theirs))["labels"]["abx-expires"] = "1"
     cloud.find("servers", name_of(lasting))["labels"]["team"] = "blue"
@@ -195,7 +191,7 @@ def test_an_expired_server_goes_when_the_provider_next_runs_and_no_other_does(ab
     with fails("E2009", "expired"):
         brief.run("true")
     assert api.post("/prune")["items"] == []
-    assert with_options(api, owner="colleague").ids() == [theirs.id]
+    assert api.with_options(owner="colleague").ids() == [theirs.id]
     procs.until(lambda: name_of(theirs) not in cloud.billed()["servers"])
 
 

@@ -45,10 +45,6 @@ def api(abx, sshd):
     return abx.api.using(provider="ssh", provider_options={"host": "machine", "ssh_config": "~/ssh_config"})
 
 
-def with_options(api, **options):
-    return api.using(provider_options=api.connection["provider_options"] | options)
-
-
 def configure_ssh(abx, lines):
     """The first value of an option is the one that counts."""
     path = abx.home / "ssh_config"
@@ -113,17 +109,17 @@ def test_one_login_serves_all_and_the_programs_are_copied_once(abx, api, sshd):
 
 def test_options_reach_local_as_text(api, sshd):
     odd = '-it\'s $(touch pwned) "a\\b"'
-    box = with_options(api, folder=f"~/{odd}", storage=f"{sshd.home}/{odd}.roots", max_processes=77).create()
+    box = api.with_options(folder=f"~/{odd}", storage=f"{sshd.home}/{odd}.roots", max_processes=77).create()
     assert "77" in box.sh("grep processes /proc/self/limits")
     assert sorted(path.name for path in sshd.home.iterdir()) == [odd, f"{odd}.roots"]
     with fails("E8002", "allow"):
-        with_options(api, allow="no.address").create()
+        api.with_options(allow="no.address").create()
 
 
 @pytest.mark.parametrize("host", ["-oProxyCommand=false", "machine; true", "a b"])
 def test_a_host_is_only_a_name(api, host):
     with fails("E8002", "no destination"):
-        with_options(api, host=host).create()
+        api.with_options(host=host).create()
 
 
 def test_a_talkative_login_and_a_terminal_in_the_configuration_do_no_harm(abx, api, sshd):
@@ -185,13 +181,13 @@ def test_other_programs_can_be_named(abx, api, sshd, prefix):
     with (abx.home / "built/abx-guest").open("ab") as guest:
         guest.write(b"another build")
     api.create()
-    assert with_options(api, programs="~/built").create().sh("echo ran") == "ran\n"
+    assert api.with_options(programs="~/built").create().sh("echo ran") == "ran\n"
     assert len(list(sshd.home.glob(".abx/remote/abx-programs-*"))) == 2
 
 
 def test_a_folder_that_cannot_be_made_is_named(api):
     with fails("E5001", "/proc/abx"):
-        with_options(api, folder="/proc/abx").create()
+        api.with_options(folder="/proc/abx").create()
 
 
 def test_a_command_goes_on_across_a_cut_link(api, sshd):

@@ -118,6 +118,9 @@ class Client:
         """The same client with these keys added to its connection."""
         return replace(self, connection={**(self.connection or {}), **connection})
 
+    def with_options(self, **options):
+        return self.using(provider_options=(self.connection or {}).get("provider_options", {}) | options)
+
     def headers(self, extra=None):
         """A header that extra sets to None is left out."""
         headers = {"Host": "127.0.0.1", "Authorization": f"Bearer {self.record['token']}"}
