@@ -211,7 +211,7 @@ int
 upload_archive(const struct connection *connection, const char *route, const char *query, int fd,
     const struct tar_choices *choices, json_object **ret_answer, struct abx_error *err)
 {
-	struct sender sender = { connection, .progress = { "sending", "the archive" } };
+	struct sender sender = { connection, .progress = { .verb = "sending", .name = "the archive" } };
 	struct stat st;
 	int status = begin(&sender, route, NULL, query, err);
 

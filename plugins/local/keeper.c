@@ -66,19 +66,25 @@ read_spec(json_object *params, struct spec *spec, struct abx_error *err)
 }
 
 static int
-make_folder(const struct spec *spec, const char *name)
+make_folder(const char *name)
 {
 	auto_free char *path = xformat("%s/%s", sandbox.folder, name);
-	auto_fd int fd = mkdir(path, 0755) < 0 ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-	return fd < 0 || (!streq(name, "root") && ids_give(&spec->ids, fd, spec_owner(spec)) < 0) ? -1 : take_fd(&fd);
+	return mkdir(path, 0755) < 0 ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+static int
+make_work_folder(const struct spec *spec)
+{
+	auto_fd int work = make_folder(OVERLAY_WORK);
+
+	return work < 0 ? -1 : ids_give(&spec->ids, work, spec_owner(spec));
 }
 
 /* The root is open to the sandbox's user, so it lies in a folder that is closed to the host's other users. */
 static int
 make_root(const struct spec *spec, struct abx_error *err)
 {
-	auto_fd int work = -1;
 	int root = -1;
 
 	sandbox.folder = spec->storage != NULL ? xformat("%s/%s", spec->storage, sandbox.id)
@@ -86,8 +92,8 @@ make_root(const struct spec *spec, struct abx_error *err)
 	if ((spec->storage == NULL ||
 		(symlinkat(sandbox.folder, sandbox.dir, STATE_STORAGE_LINK) == 0 &&
 		    mkdir(sandbox.folder, 0700) == 0)) &&
-	    (!spec_is_layered(spec) || (work = make_folder(spec, OVERLAY_WORK)) >= 0))
-		root = make_folder(spec, "root");
+	    (!spec_is_layered(spec) || make_work_folder(spec) == 0))
+		root = make_folder("root");
 	return root < 0 ? error_errno(err, ABX_CREATION, "cannot make the sandbox's root in %s",
 			      spec->storage != NULL ? spec->storage : "the abx home")
 			: root;

@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import io
 import json
+import os
 import platform
 import re
 import shutil
@@ -57,14 +58,19 @@ def tar(files):
     return data.getvalue()
 
 
+def libraries(program):
+    listed = subprocess.run(["ldd", program], capture_output=True, text=True).stdout
+    return {library[1:]: Path(library).read_bytes() for library in re.findall(r"/\S+", listed)}
+
+
 @cache
 def system(*more):
     files = {"etc/passwd": PASSWD}
     for name in "sh", "cat", "ls", "id", "rm", "mkdir", "stat", "chown", *more:
-        files[f"bin/{name}"] = Path(path := shutil.which(name, path="/usr/bin:/bin:/usr/sbin:/sbin")).read_bytes()
-        for library in re.findall(r"/\S+", subprocess.run(["ldd", path], capture_output=True, text=True).stdout):
-            files[library[1:]] = Path(library).read_bytes()
-    return files
+        path = Path(shutil.which(name, path="/usr/bin:/bin:/usr/sbin:/sbin"))
+        files |= {f"bin/{name}": path.read_bytes()} | libraries(path)
+    # A guest that is built with sanitizers is not static.
+    return files | libraries(Path(os.environ["ABX_BUILD"], "libexec/abx/providers/local/abx-guest"))
 
 
 def digest(content):
