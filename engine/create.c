@@ -260,7 +260,7 @@ check_body(struct request *req, double *ret_request_timeout, struct abx_error *e
 		return error_set(err, ABX_BAD_VALUE, "\"request_timeout\" must be above 0");
 	if (checkpoint != NULL && (stock || (is_set(template) && !streq(template, "base"))))
 		return error_set(err, ABX_BAD_VALUE, "\"checkpoint\" goes with neither \"template\" nor \"stock\"");
-	if (js_count(volumes) > 0)
+	if (js_count(volumes) > 0 && request_require(req, EPP_VOLUMES, err) < 0)
 		return error_set(err, ABX_UNSUPPORTED, "the provider %s does not support volume_mounts",
 		    req->account->launch.plugin->manifest->id);
 	return checkpoint != NULL ? request_require(req, EPP_CHECKPOINTS, err) : 0;
@@ -283,6 +283,8 @@ read_params(struct request *req, double *ret_request_timeout, struct abx_error *
 	    JS_OWN("envs", js_copy(js_get(body, "envs"))), JS_REF("request_timeout", js_get(body, "request_timeout")),
 	    JS_OPTIONAL(JS_REF("secure", js_get(body, "secure"))),
 	    JS_OPTIONAL(JS_REF("checkpoint", js_get(body, "checkpoint"))));
+	if (js_count(js_get(body, "volume_mounts")) > 0)
+		js_set(params, JS_REF("volume_mounts", js_get(body, "volume_mounts")));
 	if (js_is_bool(js_get(body, "stock"), true))
 		js_set(params, JS_BOOL("stock", true));
 	return params;

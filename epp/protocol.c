@@ -48,6 +48,7 @@ static const struct {
 	{ "template.build", "template.build" },
 	{ "prune", "provider.prune" },
 	{ "sandbox.memory", "sandbox.create" },
+	{ "sandbox.volumes", "sandbox.create" },
 };
 
 static const struct {

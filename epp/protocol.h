@@ -55,6 +55,7 @@ enum epp_capability {
 	EPP_TEMPLATE_BUILD = EPP_BIT(40),
 	EPP_PRUNE = EPP_BIT(41),
 	EPP_MEMORY = EPP_BIT(42),
+	EPP_VOLUMES = EPP_BIT(43),
 };
 
 #define EPP_FEATURES ((uint64_t)EPP_CONCURRENT - 1)
