@@ -212,13 +212,22 @@ all_absolute(const char *paths)
 }
 
 static int
+forget(const char *path, const char *variable, struct abx_error *err)
+{
+	if (path != NULL && settings_put_config(path, NULL, err) < 0)
+		return -1;
+	return variable != NULL ? settings_put_variable(variable, NULL, err) : 0;
+}
+
+static int
 store(const struct setting *setting, const char *text, struct abx_error *err)
 {
-	auto_free char *path = setting_path(setting);
+	auto_free char *path = setting_path(setting), *sdk_path = setting_sdk_path(setting);
 	auto_free char *variable = settings_variable(setting->provider, setting->field->key);
+	const char *sdk_variable = setting_sdk_variable(setting);
 
 	if (!is_set(text))
-		return settings_put_config(path, NULL, err) < 0 ? -1 : settings_put_variable(variable, NULL, err);
+		return forget(path, variable, err) < 0 ? -1 : forget(sdk_path, sdk_variable, err);
 	if (!is_plain_text(text))
 		return error_set(err, ABX_CONFIG, "the value has a control character, or is not UTF-8");
 
@@ -230,6 +239,8 @@ store(const struct setting *setting, const char *text, struct abx_error *err)
 		return error_set(err, ABX_NO_PROVIDER, "the provider %s is not installed", text);
 	if (setting->provider == NULL && streq(setting->field->key, TRUST_KEY) && !all_absolute(text))
 		return error_set(err, ABX_CONFIG, TRUST_KEY " takes absolute paths, such as \"$PWD\"");
+	if (sdk_variable != NULL)
+		return settings_put_variable(sdk_variable, text, err) < 0 ? -1 : forget(path, variable, err);
 	return setting->field->secret ? settings_put_variable(variable, text, err)
 				      : settings_put_config(path, value, err);
 }
@@ -240,7 +251,9 @@ change(struct subject *subject, const struct invocation *inv, const char *text, 
 {
 	auto_free char *name = full_key(subject->setting);
 	auto_json json_object *result = js_object(JS_STR("key", name));
-	enum layer written = subject->setting->field->secret ? LAYER_SECRETS : LAYER_CONFIG;
+	enum layer written = subject->setting->field->secret || setting_sdk_variable(subject->setting) != NULL
+	    ? LAYER_SECRETS
+	    : LAYER_CONFIG;
 	struct abx_error fault;
 
 	if (store(subject->setting, text, err) < 0)

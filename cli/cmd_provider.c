@@ -199,7 +199,7 @@ static const struct command provider_default = {
 	.summary = "Show or set the provider that is used when none is named",
 	.operands = "[ID]",
 	.max_operands = 1,
-	.flags = FLAGS(FLAG("unset", .help = "Go back to " DEFAULT_PROVIDER)),
+	.flags = FLAGS(FLAG("unset", .help = "Go back to " DEFAULT_PROVIDER ", or with a key to " CLOUD_PROVIDER)),
 	.handler = handle_default,
 };
 

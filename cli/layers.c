@@ -176,12 +176,33 @@ from_config_at(struct setting *setting, const char *path)
 	return setting->origin != NULL;
 }
 
+/* The SDKs have this provider built in, and keep its options in places of their own. */
+static bool
+is_cloud_option(const struct setting *setting)
+{
+	return setting->core == NULL && streq(setting->provider, CLOUD_PROVIDER);
+}
+
+const char *
+setting_sdk_variable(const struct setting *setting)
+{
+	return is_cloud_option(setting) && setting->field->credential ? js_as_string(js_at(setting->field->env, 0))
+								      : NULL;
+}
+
+char *
+setting_sdk_path(const struct setting *setting)
+{
+	return is_cloud_option(setting) ? xformat("transport.%s", setting->field->key) : NULL;
+}
+
 static bool
 from_config(struct setting *setting, const struct strv *)
 {
 	auto_free char *own = setting_path(setting);
-	auto_free char *shared =
-	    setting->core != NULL ? setting_path(&(struct setting){ setting->field, .core = setting->core }) : NULL;
+	auto_free char *shared = setting->core != NULL
+	    ? setting_path(&(struct setting){ setting->field, .core = setting->core })
+	    : setting_sdk_path(setting);
 
 	return !setting->field->secret &&
 	    (from_config_at(setting, own) || (shared != NULL && from_config_at(setting, shared)));
@@ -242,6 +263,31 @@ distrust(void)
 	return "only credentials count until this folder is added to " TRUST_KEY " with `abx config set`";
 }
 
+/* Whoever has a key for the cloud and names no provider means that cloud. */
+static void
+imply_provider(struct setting *provider)
+{
+	auto_setting struct setting key = { 0 };
+	auto_strv struct strv names = { 0 };
+
+	strv_push(&names, settings_variable(NULL, "sandbox_api_key"));
+	strv_push(&names, settings_variable(CLOUD_PROVIDER, "sandbox_api_key"));
+	strv_push(&names, settings_variable(CLOUD_PROVIDER, "access_key_secret"));
+	strv_push(&names, xstrdup("ALICLOUD_ACCESS_KEY_SECRET"));
+	if (!from_environment(&key, &names) && !from_secrets(&key, &names)) {
+		if (!from_project(&key, &names))
+			return;
+
+		const char *objection = distrust();
+		if (objection != NULL) {
+			output_notice("%s does not choose " CLOUD_PROVIDER ": %s", key.origin, objection);
+			return;
+		}
+	}
+	provider->value = js_string(CLOUD_PROVIDER);
+	provider->origin = take(&key.origin);
+}
+
 int
 setting_resolve_core(struct setting *setting, const char *key, struct abx_error *err)
 {
@@ -256,6 +302,8 @@ setting_resolve_core(struct setting *setting, const char *key, struct abx_error 
 		output_notice("%s is not used: %s", setting->origin, objection);
 		find(setting, false);
 	}
+	if (setting->layer == LAYER_NONE && streq(key, "provider"))
+		imply_provider(setting);
 	return convert(setting, err);
 }
 

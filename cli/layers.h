@@ -38,6 +38,10 @@ void setting_release(struct setting *setting);
 /* Where it is kept in config.toml, newly allocated. */
 char *setting_path(const struct setting *setting);
 
+/* Where the SDKs keep it instead, or NULL: a variable in .env, and a newly allocated path in config.toml. */
+const char *setting_sdk_variable(const struct setting *setting);
+char *setting_sdk_path(const struct setting *setting);
+
 /* Fill a zeroed setting.  A bad value or a broken file is ABX_CONFIG, and names its place. */
 int setting_resolve_core(struct setting *setting, const char *key, struct abx_error *err);
 

@@ -6,6 +6,7 @@
 #include "engine/manifest.h"
 
 #define DEFAULT_PROVIDER "local"
+#define CLOUD_PROVIDER "alicloud-express" /* the default for someone who brings an account */
 
 /* What identifies one version of a file. */
 struct file_stamp {

@@ -2,7 +2,6 @@
 
 #include "epp/base64.h"
 
-#define CLOUD_PROVIDER "alicloud-express"
 #define HTTP_TIMEOUT_S 30
 
 /* The connection's own account keys, each with the core key that it sets, if any. */

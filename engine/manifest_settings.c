@@ -31,8 +31,8 @@ is_namesake(const struct section *section, const char *key, const char *prefix)
 {
 	const char *id = section->manifest->id;
 
-	return streq(key, "env") && id != NULL && strlen(id) + 1 == strlen(prefix) &&
-	    strncasecmp(id, prefix, strlen(id)) == 0 && catalog_is_builtin(id);
+	return streq(key, "env") && id != NULL && strcspn(id, "-") + 1 == strlen(prefix) &&
+	    strncasecmp(id, prefix, strcspn(id, "-")) == 0 && catalog_is_builtin(id);
 }
 
 static int
