@@ -115,6 +115,7 @@ include plugins/envd/Makefile.inc
 include plugins/e2b/Makefile.inc
 include plugins/cubesandbox/Makefile.inc
 include plugins/alicloud-container/Makefile.inc
+include plugins/alicloud-express/Makefile.inc
 include plugins/rest/Makefile.inc
 include plugins/hybrid/Makefile.inc
 include plugins/examples/Makefile.inc

@@ -6,6 +6,7 @@ import pytest
 from harness.mock import certify
 from mocks.cube import Cube
 from mocks.e2b import E2b
+from mocks.express import Express
 from mocks.family import DOMAIN
 from mocks.fixtures import settings_of
 from mocks.kruise import Kruise
@@ -36,3 +37,9 @@ def test_container_edition_keeps_the_contract_over_tls_and_a_proxy(abx):
     with Kruise(certificate) as mock:
         check_contract(abx, mock, {"HTTPS_PROXY": mock.url, "SSL_CERT_FILE": certificate})
     assert f"api.{DOMAIN}:443" in mock.tunnels
+
+
+def test_express_edition_keeps_the_contract(abx):
+    certificate = certify(abx.root, f"*.{DOMAIN}")
+    with Express(certificate) as mock:
+        check_contract(abx, mock, {"HTTPS_PROXY": mock.url, "SSL_CERT_FILE": certificate})

@@ -53,10 +53,9 @@ def test_the_entry_follows_an_upgrade(release):
     assert not (release.state / "providers/local").exists()
 
 
-def test_an_id_that_the_sdk_keeps_for_itself_is_refused(release):
-    write_plugin(release.prefix / "libexec/abx/providers/alicloud-express", "alicloud-express")
-    assert "never sends" in release.cli("provider", "install", "alicloud-express").stderr
-    assert not (release.state / "providers").exists()
+def test_an_id_that_the_sdk_keeps_for_itself_is_refused(abx):
+    assert "never sends" in abx.cli("provider", "install", "alicloud-express").stderr
+    assert not (abx.state / "providers").exists()
 
 
 def test_another_tools_provider_is_replaced_only_by_force(abx):

@@ -57,6 +57,8 @@ class Abx:
             "PATH": f"{prefix}/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
             "LANG": "C.UTF-8",
             "DOCKER_HOST": f"unix://{self.root}/no-docker.sock",
+            "ABX_ALICLOUD_EXPRESS_SANDBOX_BASE_URL": "http://127.0.0.1:1",
+            "ABX_ALICLOUD_EXPRESS_MANAGEMENT_URL": "http://127.0.0.1:1",
             "ABX_CUBESANDBOX_BASE_URL": "http://127.0.0.1:1",
             "ABX_GITHUB_URL": "https://127.0.0.1:1",
             "ABX_PROVIDER_REGISTRY": "https://127.0.0.1:1/index.json",
