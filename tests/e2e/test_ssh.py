@@ -280,13 +280,19 @@ def test_templates_and_prepared_bases_live_on_the_machine(abx, api, sshd):
     assert api.post("/prune")["items"] == []
 
 
-def test_network_and_allow_are_enforced_on_the_machine(island, clients):
+@pytest.fixture
+def island_sshd(island, clients):
     if os.getuid() != 0:
         pytest.skip("an sshd on an island needs root")
     program = (Path(__file__).parent / "harness/sshd.py").read_text()
     server = island.spawn([sys.executable, "-c", program, island.root], stdin=subprocess.PIPE, text=True)
     config = server.stdout.readline().strip()
     island.env |= {"ABX_PROVIDER": "ssh", "ABX_SSH_HOST": "machine", "ABX_SSH_SSH_CONFIG": config}
+    yield
+    server.communicate()
+
+
+def test_network_and_allow_are_enforced_on_the_machine(island, island_sshd):
     public, listed, private = (("tcp", address, 7001) for address in (PUBLIC[0], "10.1.2.3", ROUTER4))
     sandbox = island.create("--network", "internet", "--allow", "10.1.2.3")
     assert island.reached(sandbox, {public, listed, private}) == {public, listed}
