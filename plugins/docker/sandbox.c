@@ -1,5 +1,7 @@
 #include "plugins/docker/sandbox.h"
 
+#include <pthread.h>
+
 #include "plugins/cloud/wait.h"
 #include "plugins/guest/page.h"
 #include "plugins/guest/tether.h"
@@ -75,6 +77,8 @@ sandbox_record(json_object *labels)
 
 	return js_set_members(js_parse(fixed, strlen(fixed), &the_id_is_enough),
 	    JS_MEMBERS(JS_STR("sandbox_id", id), JS_STR("status", note.paused ? "paused" : "running"),
+		/* Its lifetime counts from when it was ready, however long the daemon took. */
+		JS_OPTIONAL(JS_STR("created_at", note.started_ms > 0 ? iso_time_format(note.started_ms).text : NULL)),
 		JS_OPTIONAL(JS_STR("expires_at", note.expires_ms > 0 ? iso_time_format(note.expires_ms).text : NULL))));
 }
 
@@ -139,19 +143,27 @@ sandbox_kill(struct epp_call *call, struct abx_error *err)
 int
 sandbox_tell_guest(const char *id, const char *method, json_object *params, int cancel_fd, struct abx_error *err)
 {
+	static pthread_mutex_t note_lock = PTHREAD_MUTEX_INITIALIZER;
 	int64_t asked_ms = wall_ms(), timeout = EPP_LIFETIME_DEFAULT_S;
 	auto_json json_object *answer =
 	    tether_call((struct tether_target){ id, TETHER_MAIN }, method, params, cancel_fd, err);
-	struct note note = state_read(id);
 
 	if (answer == NULL || js_read(params, err, JS_FIELD("timeout", &timeout)) < 0)
 		return -1;
+	pthread_mutex_lock(&note_lock);
+
+	struct note note = state_read(id);
+	note.started_ms = note.started_ms ?: asked_ms;
 	/* Noted no later than the guest's own deadline, so that a sandbox that has reached it is known to have expired.
 	 */
 	if (streq(method, "sandbox.set_timeout"))
 		note.expires_ms = asked_ms + timeout * 1000;
-	note.paused = streq(js_as_text(js_get(answer, "status")), "paused");
-	return state_write(id, note, err);
+	else
+		note.paused = streq(method, "sandbox.pause");
+
+	int status = state_write(id, note, err);
+	pthread_mutex_unlock(&note_lock);
+	return status;
 }
 
 int

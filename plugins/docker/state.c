@@ -58,15 +58,17 @@ state_read(const char *id)
 	auto_free char *text = state_id_valid(id) ? read_file_at(notes, id, KIB, &len) : NULL;
 	auto_json json_object *stored = text != NULL ? js_parse(text, len, &same_as_none) : NULL;
 
-	js_read(stored, &same_as_none, JS_FIELD("expires_ms", &note.expires_ms), JS_FIELD("paused", &note.paused));
+	js_read(stored, &same_as_none, JS_FIELD("started_ms", &note.started_ms),
+	    JS_FIELD("expires_ms", &note.expires_ms), JS_FIELD("paused", &note.paused));
 	return note;
 }
 
 int
 state_write(const char *id, struct note note, struct abx_error *err)
 {
-	auto_json json_object *stored = js_object(
-	    JS_INT("version", NOTE_VERSION), JS_INT("expires_ms", note.expires_ms), JS_BOOL("paused", note.paused));
+	auto_json json_object *stored =
+	    js_object(JS_INT("version", NOTE_VERSION), JS_INT("started_ms", note.started_ms),
+		JS_INT("expires_ms", note.expires_ms), JS_BOOL("paused", note.paused));
 
 	if (draft_write(notes, id, 0600, js_print(stored, NULL)) < 0)
 		return error_errno(err, ABX_PROVIDER, "cannot note the sandbox's deadline in the abx home");

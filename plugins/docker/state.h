@@ -2,7 +2,8 @@
  * What the docker provider keeps in its data folder:
  *
  *     owner            a random name for this abx home, in a label of all that it makes
- *     sandboxes/ID     {version, expires_ms, paused}: a label cannot change, and goes when its container does
+ *     sandboxes/ID     {version, started_ms, expires_ms, paused}: a label cannot change, and goes when its container
+ * does
  *
  * The guest enforces the deadline.  The note spares a listing from asking each guest, and says why a sandbox has gone.
  */
@@ -14,7 +15,7 @@
 #define LABEL_OWNER "abx.owner"
 
 struct note {
-	int64_t expires_ms; /* 0 if there is no note */
+	int64_t started_ms, expires_ms; /* 0 if there is no note */
 	bool paused;
 };
 

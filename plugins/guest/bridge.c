@@ -33,13 +33,14 @@ static void
 await_main(void)
 {
 	int64_t deadline = monotonic_ms() + GUEST_START_TIMEOUT_MS;
-	auto_fd int fd = -1;
+	int fd;
 
 	while ((fd = container_connect()) < 0) {
 		if (monotonic_ms() > deadline)
 			err(1, "the container's main process is no abx-guest");
 		usleep(GUEST_START_POLL_US);
 	}
+	close(fd);
 }
 
 static void

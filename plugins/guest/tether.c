@@ -174,7 +174,7 @@ has_broken(const struct link *link, const struct abx_error *err)
 static int
 reconnect(struct tether_target target, struct link *link, struct abx_error *err)
 {
-	struct abx_error why;
+	struct abx_error why = { 0 };
 
 	link_close(link);
 	usleep(RESUME_PAUSE_US);
@@ -244,5 +244,7 @@ tether_close_ports(struct tether_target target)
 	auto_fd int dir = open_folder();
 	auto_link struct link link = { .fd = link_connect(dir, name_for(target.place).text), .cancel_fd = -1 };
 	struct abx_error none_are_open;
-	auto_json json_object *closed = link.fd < 0 ? NULL : link_call(&link, "ports.close", params, &none_are_open);
+	json_object *closed = link.fd < 0 ? NULL : link_call(&link, "ports.close", params, &none_are_open);
+
+	js_release(&closed);
 }

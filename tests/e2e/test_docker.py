@@ -230,7 +230,7 @@ def test_it_sees_and_touches_only_its_own_containers(abx, api, dockerd):
         dockerd.call("POST", "/containers/create", config, name=name)
     dockerd.call("POST", f"/containers/abx-{other_id}/start")
 
-    assert api.ids() == [box.id]
+    assert [(info["sandbox_id"], info["timeout"]) for info in api.get("/sandboxes")["sandboxes"]] == [(box.id, 300)]
     for name in other_id, "copy", "plain":
         with fails("E2009"):
             api.sandbox(name).sh("true")
