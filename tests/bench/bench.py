@@ -8,6 +8,7 @@ from pathlib import Path
 
 import rows_cloud
 import rows_code
+import rows_docker
 import rows_engine
 import rows_files
 import rows_local
@@ -17,7 +18,7 @@ import rows_snapshots
 import rows_ssh
 import rows_store
 from figures import HEADER, table_line
-from rig import BenchError, adopt_orphans, rig
+from rig import BenchError, UnavailableError, adopt_orphans, rig
 
 ROWS = {
     "relay": rows_engine.relay,
@@ -38,6 +39,7 @@ ROWS = {
     "ssh": rows_ssh.ssh,
     "cloud": rows_cloud.cloud,
     "crowd": rows_local.crowd,
+    "docker": rows_docker.docker,
 }
 
 
@@ -55,7 +57,8 @@ def main(build: str, *names: str) -> int:
                     print(table_line(name, figure), flush=True)
         except BenchError as error:
             print(f"bench: {name}: {error}", file=sys.stderr)
-            status = 1
+            if names or not isinstance(error, UnavailableError):
+                status = 1
     return status
 
 

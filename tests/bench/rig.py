@@ -23,6 +23,10 @@ class BenchError(Exception):
     """A figure could not be taken."""
 
 
+class UnavailableError(BenchError):
+    """A peer that cannot run here. That fails a row only if it was asked for by name."""
+
+
 def program(name: str) -> str:
     path = shutil.which(name)
     if path is None:

@@ -7,6 +7,7 @@ import secrets
 import shutil
 import socket
 import subprocess
+import sys
 import tarfile
 import tempfile
 import time
@@ -164,3 +165,9 @@ class Dockerd:
 
     def volumes(self):
         return [item["Name"] for item in self.call("GET", "/volumes")["Volumes"] or []]
+
+
+if __name__ == "__main__":  # for the benchmarks: print the host, and serve until stdin ends
+    with Dockerd() as daemon:
+        print(daemon.host, flush=True)
+        sys.stdin.read()
