@@ -7,7 +7,7 @@
 #include <nettle/sha2.h>
 
 #define BLOCK_SIZE (64 * KIB)
-#define FILE_MAX MIB
+#define FILE_MAX (4 * MIB)
 #define TOP "files"
 
 #define auto_archive __attribute__((cleanup(archive_release)))
@@ -66,7 +66,7 @@ layer_read_file(int context, const char *path, struct abx_error *err)
 	auto_archive struct archive *archive = open_context(context);
 	auto_free char *wanted = normal(path);
 	auto_buf struct buf text = { 0 };
-	struct archive_entry *entry;
+	struct archive_entry *entry = NULL;
 	int status;
 
 	while ((status = next_entry(archive, &entry, err)) > 0) {
@@ -145,7 +145,7 @@ put_matches(struct packing *packing, int context, const char *given, struct abx_
 {
 	auto_archive struct archive *in = open_context(context);
 	auto_free char *pattern = normal(given);
-	struct archive_entry *entry;
+	struct archive_entry *entry = NULL;
 	size_t before = packing->count;
 	int status;
 

@@ -108,8 +108,8 @@ files_walk(const struct envd *envd, struct epp_call *call, struct abx_error *err
 
 	/* Some servers list a missing folder as an empty one. */
 	json_object *entries = js_get(answer, "entries");
-	auto_free char *folder = NULL;
-	if (js_count(entries) == 0 && (folder = files_find_folder(envd, path, call, err)) == NULL)
+	auto_free char *folder = js_count(entries) == 0 ? files_find_folder(envd, path, call, err) : NULL;
+	if (js_count(entries) == 0 && folder == NULL)
 		return -1;
 	return epp_open(call, NULL, err) < 0 ? -1 : send_entries(call, entries, err);
 }

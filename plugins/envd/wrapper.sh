@@ -76,12 +76,13 @@ run() {
 	exit $abx_status
 }
 
-# signal ID NUMBER.  A command that has only just been started may not be there yet.
+# signal ID NUMBER.  A command that has only just been started may not be there yet; one that has ended
+# may have a wrapper still, which waits for room to write its mark.
 signal() {
-	abx_id=$1 PATH=/usr/bin:/bin:$PATH
+	abx_id=$1 tries=20 PATH=/usr/bin:/bin:$PATH
 	exec 2>/dev/null
 	until target=$(own_process) && [ -n "$target" ]; do
-		[ -n "$(marked ABX_WRAPPER)" ] || exit 3
+		[ -n "$(marked ABX_WRAPPER)" ] && [ $((tries -= 1)) != 0 ] || exit 3
 	done
 	# shellcheck disable=SC2086
 	if [ "$2" = 9 ]; then kill_tree; else kill "-$2" $target; fi

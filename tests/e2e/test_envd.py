@@ -88,6 +88,17 @@ def test_a_timeout_is_enforced_when_the_command_kills_its_watchdog(remote):
     assert error["stdout"] == "alone\n"
 
 
+def test_a_signal_to_a_command_whose_output_is_still_unread_is_answered(e2b, remote):
+    """The command fills its pipe exactly, so its wrapper cannot write the mark."""
+    envd = e2b.sandboxes[remote.id].servers[49983]
+    envd.reads_late = True
+    stream = remote.stream("head -c 65536 /dev/zero; echo $$ >pid")
+    pid_file = envd.machine.home / "pid"
+    procs.until(lambda: pid_file.exists() and pid_file.read_text() and not procs.status(int(pid_file.read_text())))
+    with fails("E8005", "has ended"):
+        remote.post(f"/processes/{stream.pid}/signal", signal=15)
+
+
 def test_the_list_shows_commands_and_not_their_leftovers(remote):
     remote.sh("sleep 60 &")
     stream = remote.stream("echo ready; sleep 60").await_text("ready")
