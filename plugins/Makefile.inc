@@ -13,6 +13,7 @@ plugins_guest_libguest_a_SOURCES = \
 	plugins/guest/proctree.c plugins/guest/proctree.h \
 	plugins/guest/range.c plugins/guest/range.h \
 	plugins/guest/relay.c plugins/guest/relay.h \
+	plugins/guest/spawn.c plugins/guest/spawn.h \
 	plugins/guest/stream.c plugins/guest/stream.h \
 	plugins/guest/tether.c plugins/guest/tether.h \
 	plugins/guest/tether_process.c plugins/guest/tether_process.h \

@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <nettle/base16.h>
 #include <nettle/sha2.h>
-#include <signal.h>
-#include <spawn.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -57,30 +55,14 @@ name_for(const char *place)
 static int
 spawn(int orders, int listener)
 {
-	posix_spawn_file_actions_t actions;
-	posix_spawnattr_t attributes;
-	sigset_t all;
-	pid_t pid;
+	char *argv[] = { program_invocation_short_name, TETHER_ARGUMENT, NULL };
+	pid_t pid =
+	    spawn_helper(&(struct spawn){ "/proc/self/exe", argv, environ, orders, listener, .own_session = true });
 
-	sigfillset(&all);
-	posix_spawnattr_init(&attributes);
-	posix_spawnattr_setsigdefault(&attributes, &all);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF);
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, orders, STDIN_FILENO);
-	posix_spawn_file_actions_adddup2(&actions, listener, TETHER_LISTENER_FD);
-	posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-	posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-	posix_spawn_file_actions_addclosefrom_np(&actions, TETHER_LISTENER_FD + 1);
-
-	int failure = posix_spawn(&pid, "/proc/self/exe", &actions, &attributes,
-	    (char *[]){ program_invocation_short_name, TETHER_ARGUMENT, NULL }, environ);
-	posix_spawn_file_actions_destroy(&actions);
-	posix_spawnattr_destroy(&attributes);
-	if (failure == 0)
-		waitpid(pid, NULL, 0);
-	errno = failure;
-	return failure == 0 ? 0 : -1;
+	if (pid < 0)
+		return -1;
+	waitpid(pid, NULL, 0);
+	return 0;
 }
 
 static int

@@ -8,5 +8,7 @@
  */
 #pragma once
 
+#include "plugins/guest/spawn.h"
+
 #define TETHER_ARGUMENT "tether"
-#define TETHER_LISTENER_FD 3
+#define TETHER_LISTENER_FD SPAWN_EXTRA_FD

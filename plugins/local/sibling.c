@@ -1,11 +1,10 @@
 #include "plugins/local/sibling.h"
 
 #include <fcntl.h>
-#include <signal.h>
-#include <spawn.h>
 #include <sys/socket.h>
 
 #include "epp/tree.h"
+#include "plugins/guest/spawn.h"
 
 static char *nursery_folder;
 
@@ -20,28 +19,10 @@ sibling_spawn(const char *name, int socket)
 {
 	auto_free char *folder = program_folder();
 	auto_free char *path = xformat("%s/%s", folder, name);
-	posix_spawn_file_actions_t actions;
-	posix_spawnattr_t attributes;
-	sigset_t all;
-	pid_t pid;
+	struct spawn sibling = { path, (char *[]){ (char *)name, NULL }, (char *[]){ NULL }, socket, .extra = -1,
+		.own_session = streq(name, SIBLING_KEEPER) };
 
-	sigfillset(&all);
-	posix_spawnattr_init(&attributes);
-	posix_spawnattr_setsigdefault(&attributes, &all);
-	posix_spawnattr_setflags(
-	    &attributes, POSIX_SPAWN_SETSIGDEF | (streq(name, SIBLING_KEEPER) ? POSIX_SPAWN_SETSID : 0));
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO);
-	posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-	posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-	posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-
-	int failure =
-	    posix_spawn(&pid, path, &actions, &attributes, (char *[]){ (char *)name, NULL }, (char *[]){ NULL });
-	posix_spawn_file_actions_destroy(&actions);
-	posix_spawnattr_destroy(&attributes);
-	errno = failure;
-	return failure == 0 ? 0 : -1;
+	return spawn_helper(&sibling) < 0 ? -1 : 0;
 }
 
 int
