@@ -110,6 +110,10 @@ handle_event(struct job *job, json_object *event, struct buf *decoded, struct ab
 		return error_recode(err, ABX_INTERNAL, "an event from the engine");
 	if (job->pid == NULL && js_get(event, "pid") != NULL && note_pid(job, js_get(event, "pid"), err) < 0)
 		return -1;
+	if (js_is_bool(js_get(event, "truncated"), true)) {
+		job->gap = job->truncated = true;
+		output_notice("the provider has cut the output short");
+	}
 	if (streq(type, "exit"))
 		return note_exit(job, event, err);
 	if (streq(type, "gap")) {

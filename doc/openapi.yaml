@@ -1140,6 +1140,7 @@ components:
         timestamp: &optionalNumber {type: [number, "null"]}
         stdout_bytes: {type: integer, description: "In a gap: how much output is no longer kept"}
         stderr_bytes: {type: integer}
+        truncated: {const: true, description: "In an exit: the provider has cut the output"}
     Change:
       type: object
       additionalProperties: false

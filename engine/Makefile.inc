@@ -32,6 +32,7 @@ libexec_abx_abx_engine_SOURCES = \
 	engine/http.c engine/http.h \
 	engine/hybrid.c engine/hybrid.h \
 	engine/ledger.c engine/ledger.h \
+	engine/listener.c engine/listener.h \
 	engine/listing.c engine/listing.h \
 	engine/log.c engine/log.h \
 	engine/loop.c engine/loop.h \

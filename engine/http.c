@@ -1,12 +1,11 @@
 #include "engine/http.h"
 
-#include <arpa/inet.h>
-#include <fcntl.h>
 #include <microhttpd.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/epoll.h>
 
+#include "engine/listener.h"
 #include "epp/text.h"
 
 #define CONNECTIONS_MAX 16384U
@@ -14,7 +13,6 @@
 #define BACKLOG_HIGH (256 * KIB)
 #define SEND_BLOCK (256 * KIB)
 #define ENDLESS_DISCARD_MAX GIB
-#define RETRY_AFTER_S "5"
 
 struct connection {
 	LIST_ENTRY(connection) entry;
@@ -55,7 +53,7 @@ static struct MHD_Daemon *mhd;
 static struct watch activity, next_run, hang_ups;
 static int hang_up_fd;
 static LIST_HEAD(, connection) connections;
-static size_t exchanges;
+static size_t connection_count, exchanges;
 static watch_fn *on_drained;
 static uint64_t batch;
 static int64_t last_exchange_ms;
@@ -125,6 +123,7 @@ on_connection(void *, struct MHD_Connection *handle, void **slot, enum MHD_Conne
 	if (change == MHD_CONNECTION_NOTIFY_CLOSED) {
 		epoll_ctl(hang_up_fd, EPOLL_CTL_DEL, connection->fd, NULL);
 		LIST_REMOVE(connection, entry);
+		connection_count--;
 		free(connection);
 		return;
 	}
@@ -132,8 +131,10 @@ on_connection(void *, struct MHD_Connection *handle, void **slot, enum MHD_Conne
 	connection->mhd = handle;
 	connection->fd = MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
 	LIST_INSERT_HEAD(&connections, connection, entry);
-	epoll_ctl(hang_up_fd, EPOLL_CTL_ADD, connection->fd,
-	    &(struct epoll_event){ .events = EPOLLRDHUP | EPOLLONESHOT, .data.ptr = connection });
+	connection_count++;
+	if (epoll_ctl(hang_up_fd, EPOLL_CTL_ADD, connection->fd,
+		&(struct epoll_event){ .events = EPOLLRDHUP | EPOLLONESHOT, .data.ptr = connection }) < 0)
+		shutdown(connection->fd, SHUT_RDWR);
 }
 
 static void
@@ -236,39 +237,25 @@ keep_encoded(void *, struct MHD_Connection *, char *text)
 	return strlen(text);
 }
 
-int
-http_open_listener(int port, struct abx_error *err)
+static bool
+admit(int fd, const struct sockaddr_in *client)
 {
-	struct sockaddr_in address = {
-		.sin_family = AF_INET, .sin_port = htons(port), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)
-	};
-	auto_fd int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-
-	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) < 0 ||
-	    bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 || listen(fd, SOMAXCONN) < 0) {
-		error_errno(err, ABX_INTERNAL, "cannot listen on 127.0.0.1:%d", port);
-		return error_suggest(err, "Choose another --port, or leave it out for any free one.");
-	}
-	return take_fd(&fd);
+	if (connection_count >= CONNECTIONS_MAX)
+		return false;
+	MHD_add_connection(mhd, fd, (const struct sockaddr *)client, sizeof(*client));
+	watch_poke(&activity);
+	return true;
 }
 
 int
 http_serve(int listener, const struct http_server *hooks, struct abx_error *err)
 {
-	struct sockaddr_in address = { 0 };
-
-	if (getsockname(listener, (struct sockaddr *)&address, &(socklen_t){ sizeof(address) }) < 0 ||
-	    address.sin_family != AF_INET || address.sin_addr.s_addr != htonl(INADDR_LOOPBACK)) {
-		error_set(err, ABX_CONFIG, "the engine listens only on 127.0.0.1, and was given another socket");
-		return error_suggest(err, "Write ListenStream=127.0.0.1:PORT in its socket unit.");
-	}
-	fcntl(listener, F_SETFD, FD_CLOEXEC);
 	server = hooks;
 	last_exchange_ms = monotonic_ms();
 	hang_up_fd = epoll_create1(EPOLL_CLOEXEC);
 	/* clang-format off */
-	mhd = MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_ALLOW_UPGRADE, 0, NULL, NULL, on_progress, NULL,
-	    MHD_OPTION_LISTEN_SOCKET, listener,
+	mhd = MHD_start_daemon(MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME | MHD_ALLOW_UPGRADE,
+	    0, NULL, NULL, on_progress, NULL,
 	    MHD_OPTION_CONNECTION_LIMIT, CONNECTIONS_MAX,
 	    MHD_OPTION_CONNECTION_TIMEOUT, IDLE_CONNECTION_S,
 	    MHD_OPTION_NOTIFY_CONNECTION, on_connection, NULL,
@@ -284,14 +271,13 @@ http_serve(int listener, const struct http_server *hooks, struct abx_error *err)
 	watch_set(&activity, true);
 	watch_init(&hang_ups, hang_up_fd, EV_READ, notice_hang_ups, NULL);
 	watch_set(&hang_ups, true);
-	return ntohs(address.sin_port);
+	return listener_start(listener, admit, err);
 }
 
 void
 http_drain(watch_fn *done)
 {
-	/* Closed, not shut down: the service manager may hold it too, and queue clients for the next engine. */
-	close(MHD_quiesce_daemon(mhd));
+	listener_stop();
 	on_drained = done;
 	watch_poke(&activity);
 }

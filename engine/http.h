@@ -14,9 +14,6 @@ struct http_server {
 	void (*end)(void *owner);
 };
 
-/* A socket that listens on loopback; port 0 leaves the choice to the kernel. */
-int http_open_listener(int port, struct abx_error *err);
-
 /* Takes the listener, which must be on 127.0.0.1.  Returns its port. */
 int http_serve(int listener, const struct http_server *server, struct abx_error *err);
 

@@ -2,7 +2,10 @@
 
 #include <err.h>
 
+#define ASK_AGAIN_MS 20
+
 static struct event_base *base;
+static LIST_HEAD(, watch) refused;
 uint64_t loop_cause;
 
 void
@@ -39,21 +42,49 @@ watch_init(struct watch *watch, int fd, short what, watch_fn *fn, void *arg)
 	watch->fn = fn;
 	watch->arg = arg;
 	watch->cause = loop_cause;
+	watch->refused = false;
 	event_assign(&watch->event, base, fd, (short)(what != 0 ? what | EV_PERSIST : 0), fire, watch);
+}
+
+/* The kernel may be short of memory or watches.  A watch that was silently off would hang its owner. */
+static void
+ask_again(void *)
+{
+	struct watch *watch, *next;
+
+	LIST_FOREACH_SAFE (watch, &refused, among_refused, next)
+		watch_set(watch, true);
+}
+
+static void
+forget_refusal(struct watch *watch)
+{
+	if (watch->refused)
+		LIST_REMOVE(watch, among_refused);
+	watch->refused = false;
 }
 
 void
 watch_set(struct watch *watch, bool on)
 {
-	if (on)
-		event_add(&watch->event, NULL);
-	else
+	static struct watch next_try;
+
+	forget_refusal(watch);
+	if (!on) {
 		watch_stop(watch);
+	} else if (event_add(&watch->event, NULL) < 0) {
+		watch->refused = true;
+		LIST_INSERT_HEAD(&refused, watch, among_refused);
+		if (next_try.fn == NULL)
+			timer_init(&next_try, ask_again, NULL);
+		timer_start(&next_try, ASK_AGAIN_MS);
+	}
 }
 
 void
 watch_stop(struct watch *watch)
 {
+	forget_refusal(watch);
 	if (watch->fn != NULL)
 		event_del(&watch->event);
 }

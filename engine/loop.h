@@ -35,6 +35,8 @@ struct watch {
 	watch_fn *fn;
 	void *arg;
 	uint64_t cause;
+	bool refused; /* by the kernel, for now */
+	LIST_ENTRY(watch) among_refused;
 };
 
 /* what is EV_READ, EV_WRITE or EV_SIGNAL.  A watch starts off, and repeats while it is on. */

@@ -9,6 +9,7 @@
 #include "engine/discovery.h"
 #include "engine/fifo.h"
 #include "engine/home.h"
+#include "engine/listener.h"
 #include "engine/log.h"
 #include "engine/options.h"
 #include "engine/process.h"
@@ -174,7 +175,7 @@ serve(struct abx_error *err)
 	if (sdk_entry_refresh_all(err) < 0)
 		fprintf(stderr, "abx-engine: %s\n", err->msg);
 
-	int listener = service_listener() >= 0 ? service_listener() : http_open_listener((int)options.port, err);
+	int listener = service_listener() >= 0 ? service_listener() : listener_open((int)options.port, err);
 	record.pid = getpid();
 	if (listener < 0 || (record.port = router_serve(listener, record.token, err)) < 0 ||
 	    discovery_publish(&record, err) < 0)

@@ -107,8 +107,8 @@ collect_done(json_object *result, const struct abx_error *err, void *arg)
 		buf_release(&output->kept[channel]);
 	}
 
-	bool truncated = output->truncated[EPP_OUT] || output->truncated[EPP_ERR] ||
-	    streq(js_as_text(js_get(result, "truncated")), "true");
+	bool truncated =
+	    output->truncated[EPP_OUT] || output->truncated[EPP_ERR] || js_is_bool(js_get(result, "truncated"), true);
 	buf_printf(&body, ",\"truncated\":%s}%s", truncated ? "true" : "false", err != NULL ? "}" : "");
 	http_reply(req->http, err != NULL ? error_kinds[err->code].http_status : 200, "application/json", &body);
 }
@@ -217,7 +217,8 @@ stream_done(json_object *result, const struct abx_error *err, void *arg)
 	if (err == NULL) {
 		auto_free char *code = xformat("%" PRId64, exit_code);
 
-		close_event(open_event(req, "exit"), code, "null", "");
+		close_event(open_event(req, "exit"), code, "null",
+		    js_is_bool(js_get(result, "truncated"), true) ? ",\"truncated\":true" : "");
 	}
 	output_end_events(req, err);
 }

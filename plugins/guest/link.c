@@ -123,8 +123,11 @@ link_send(struct link *link, enum link_type type, const void *bytes, size_t len,
 
 	if (send_some(link->fd, &header, parts) < 0 ||
 	    write_all_unless(link->fd, parts[0].iov_base, parts[0].iov_len, link->cancel_fd) < 0 ||
-	    write_all_unless(link->fd, parts[1].iov_base, parts[1].iov_len, link->cancel_fd) < 0)
-		return error_errno(err, ABX_CONNECTION, "the link to the sandbox broke");
+	    write_all_unless(link->fd, parts[1].iov_base, parts[1].iov_len, link->cancel_fd) < 0) {
+		error_errno(err, ABX_CONNECTION, "the link to the sandbox broke");
+		shutdown(link->fd, SHUT_WR); /* or the other side would wait for the rest */
+		return -1;
+	}
 	return 0;
 }
 

@@ -308,3 +308,10 @@ def test_a_changed_copy_is_not_run(plugin):
     with fails("E8011"):
         plugin.api.ids()
     assert not plugin.calls()
+
+
+def test_output_that_a_provider_has_cut_is_never_passed_off_as_whole(abx, api):
+    plugin = abx.install(features=["sandbox.lifecycle", "exec.run"])
+    plugin.on("exec.run", "result = {'exit_code': 0, 'stdout': 'part', 'truncated': True}")
+    done = abx.cli("--provider", "demo", "run", "--", "true")
+    assert (done.stdout, done.returncode, "cut the output" in done.stderr) == ("part", 1, True)
