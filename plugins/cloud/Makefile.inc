@@ -8,5 +8,6 @@ plugins_cloud_libcloud_a_SOURCES = \
 	plugins/cloud/reply.c plugins/cloud/reply.h \
 	plugins/cloud/stream.c \
 	plugins/cloud/upgrade.c \
-	plugins/cloud/wait.c plugins/cloud/wait.h
-cloud_libs = plugins/cloud/libcloud.a $(epp_libs) $(CURL_LIBS) $(BSD_LIBS)
+	plugins/cloud/wait.c plugins/cloud/wait.h \
+	plugins/cloud/websocket.c plugins/cloud/websocket.h
+cloud_libs = plugins/cloud/libcloud.a $(epp_libs) $(CURL_LIBS) $(WSLAY_LIBS) $(BSD_LIBS)
