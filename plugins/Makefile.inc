@@ -94,6 +94,7 @@ libexec_abx_providers_local_abx_guest_SOURCES = \
 	plugins/guest/job.c plugins/guest/job.h \
 	plugins/guest/main.c \
 	plugins/guest/port.c plugins/guest/port.h \
+	plugins/guest/probe.c plugins/guest/probe.h \
 	plugins/guest/processes.c plugins/guest/processes.h \
 	plugins/guest/reader.c plugins/guest/reader.h \
 	plugins/guest/reaper.c plugins/guest/reaper.h \

@@ -6,6 +6,7 @@
  *     abx-guest fence|addresses    limit a container's network: fence.h
  *     abx-guest main SECONDS       serve as a container's main process: container.h
  *     abx-guest bridge [FOLDER]    carry connections to a guest over stdin and stdout: bridge.h
+ *     abx-guest probe TARGET...    say whether the network is closed: probe.h
  */
 #include <err.h>
 #include <signal.h>
@@ -22,6 +23,7 @@
 #include "plugins/guest/files.h"
 #include "plugins/guest/kernel.h"
 #include "plugins/guest/port.h"
+#include "plugins/guest/probe.h"
 #include "plugins/guest/processes.h"
 #include "plugins/guest/setup.h"
 
@@ -144,10 +146,12 @@ main(int argc, char **argv)
 		fence_run(argv[2], argv[3], argv[4]);
 	if ((argc == 2 || argc == 3) && streq(argv[1], "bridge"))
 		bridge_run(argv[2]);
+	if (argc > 2 && streq(argv[1], "probe"))
+		probe_run(argv + 2, argc - 2);
 	if ((in_container = argc == 3 && streq(argv[1], "main")))
 		listener.fd = container_start(argv[2]);
 	else if (argc > 1)
-		errx(2, "usage: abx-guest [main SECONDS | bridge [FOLDER]]");
+		errx(2, "usage: abx-guest [main SECONDS | bridge [FOLDER] | probe ADDRESS PORT...]");
 
 	sigemptyset(&child_signal);
 	sigaddset(&child_signal, SIGCHLD);

@@ -1,6 +1,7 @@
 #include "plugins/guest/setup.h"
 
 #include <grp.h>
+#include <limits.h>
 #include <stdio.h>
 
 #include "epp/text.h"
@@ -75,6 +76,14 @@ own_environment(void)
 	return variables;
 }
 
+static const char *
+own_folder(void)
+{
+	static char path[PATH_MAX];
+
+	return getcwd(path, sizeof(path)) != NULL && !streq(path, "/") ? path : NULL;
+}
+
 int
 setup_configure(struct job *job, struct abx_error *err)
 {
@@ -89,6 +98,8 @@ setup_configure(struct job *job, struct abx_error *err)
 		JS_FIELD("envs", &envs, .shape = JS_ENVIRONMENT), JS_FIELD("limits_memory", &setup.limits_memory),
 		JS_FIELD("max_processes", &setup.max_processes, .max = INT32_MAX)) < 0)
 		return -1;
+	if (is_set(setup.workdir) && streq(setup.workdir, "."))
+		setup.workdir = own_folder();
 	setup.envs = own_environment();
 	js_foreach_member (variable, envs)
 		js_set(setup.envs, JS_REF(variable.key, variable.value));

@@ -18,6 +18,7 @@ extern struct setup setup;
  *
  * users is [{name, id, home}], and its first is the default.  Without it the users are the image's own, and the default
  * is user, or else the guest's.  envs go on top of the guest's own environment, which in a container is the image's.
+ * The workdir "." is the image's too: the folder in which the guest was started, unless that is the root.
  */
 job_fn setup_configure;
 
