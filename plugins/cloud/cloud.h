@@ -52,6 +52,7 @@ struct cloud {
 	const char *proxy;       /* instead of the environment's; "" is none */
 	const char *ca_pem;      /* trust only this */
 	const char *certificate_pem, *key_pem;
+	bool unverified; /* only where the user's own settings say so: accept any certificate */
 
 	/* Optional.  Runs before each attempt, to add headers with cloud_add_header (message.h). */
 	int (*sign)(const struct cloud *cloud, struct cloud_message *message, struct abx_error *err);

@@ -119,6 +119,10 @@ set_trust(CURL *easy, const struct cloud *cloud)
 		curl_easy_setopt(easy, CURLOPT_CAINFO, NULL);
 		curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
 	}
+	if (cloud->unverified) {
+		curl_easy_setopt(easy, CURLOPT_SSL_VERIFYPEER, 0L);
+		curl_easy_setopt(easy, CURLOPT_SSL_VERIFYHOST, 0L);
+	}
 	set_pem(easy, CURLOPT_CAINFO_BLOB, cloud->ca_pem);
 	set_pem(easy, CURLOPT_SSLCERT_BLOB, cloud->certificate_pem);
 	set_pem(easy, CURLOPT_SSLKEY_BLOB, cloud->key_pem);
