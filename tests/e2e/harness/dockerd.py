@@ -85,6 +85,17 @@ def busybox_files():
     }
 
 
+def end_namespaces(process, cgroup):
+    """End what an `unshare --pid` has started, and remove the cgroups that were made below this one."""
+    # The end of the namespace's first process is the end of every container and mount.
+    with suppress(OSError, ValueError):
+        os.kill(int(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text()), 9)
+    process.wait()
+    for top in [*Path("/sys/fs/cgroup").glob(f"*/{cgroup}"), Path("/sys/fs/cgroup", cgroup)]:
+        for folder, _, _ in os.walk(top, topdown=False):
+            os.rmdir(folder)
+
+
 class Dockerd:
     """It needs root. host is what DOCKER_HOST takes, and the image BASE is there."""
 
@@ -124,13 +135,7 @@ class Dockerd:
         raise AssertionError((self.root / "log").read_text())
 
     def __exit__(self, *_):
-        # The end of the namespace's first process is the end of every container and mount.
-        with suppress(OSError, ValueError):
-            os.kill(int(Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text()), 9)
-        self.process.wait()
-        for top in [*Path("/sys/fs/cgroup").glob(f"*/{self.cgroup}"), Path("/sys/fs/cgroup", self.cgroup)]:
-            for folder, _, _ in os.walk(top, topdown=False):
-                os.rmdir(folder)
+        end_namespaces(self.process, self.cgroup)
         shutil.rmtree(self.root)
 
     @property
