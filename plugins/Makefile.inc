@@ -124,3 +124,4 @@ include plugins/examples/Makefile.inc
 include plugins/ssh/Makefile.inc
 include plugins/hetzner/Makefile.inc
 include plugins/node/Makefile.inc
+include plugins/kubernetes/Makefile.inc

@@ -1,0 +1,172 @@
+#include "plugins/kubernetes/progress.h"
+
+#include "plugins/kubernetes/options.h"
+#include "plugins/kubernetes/sandbox.h"
+
+#define QUIET_MS 3000 /* after so long without a change, the events may know more */
+#define REWATCH_PAUSE_MS 200
+
+enum outlook { FAILED = -1, STARTING, RUNNING, STUCK };
+
+struct progress {
+	struct cluster *cluster;
+	json_object **pod;
+	char *selector;
+	struct cloud_stream *watch;
+	struct lines changes;
+};
+
+static void
+progress_release(struct progress *progress)
+{
+	free(progress->selector);
+	cloud_stream_release(&progress->watch);
+	buf_release(&progress->changes.pending);
+}
+
+static enum outlook
+judge_waiting(json_object *waiting, bool is_helper, struct abx_error *err)
+{
+	const char *reason = text_at(waiting, "reason"), *message = text_at(waiting, "message");
+
+	if (list_index(JS_CHOICES("", "ContainerCreating", "PodInitializing"), reason) >= 0)
+		return STARTING;
+	if (strstr(reason, "Image") == NULL) {
+		error_set(err, ABX_CREATION, "the Pod cannot start: %s: %s", reason, message);
+		return STUCK;
+	}
+	error_set(err, is_helper ? ABX_CREATION : ABX_NO_TEMPLATE, "the cluster cannot pull the %simage: %s: %s",
+	    is_helper ? "helper " : "", reason, message);
+	error_suggest(err,
+	    is_helper ? "Set the option \"helper_image\" to a BusyBox image that the nodes can pull."
+		      : "Check the image's name. A private one needs the option \"image_pull_secrets\".");
+	/* A kubelet that is asked for many pulls at once puts some off. */
+	return streq(reason, "ImagePullBackOff") || strstr(message, "QPS exceeded") != NULL ? STUCK : FAILED;
+}
+
+/* If the Pod has failed or is stuck, err says why. */
+static enum outlook
+judge(json_object *pod, const char *container, struct abx_error *err)
+{
+	json_object *state = pod_state(pod, container);
+
+	if (pod_has_ended(pod, err)) {
+		err->code = ABX_CREATION;
+		return FAILED;
+	}
+	if (js_has(state, "running"))
+		return RUNNING;
+	js_foreach (condition, cloud_member(pod, "status.conditions")) {
+		if (streq(text_at(condition, "type"), "PodScheduled") && streq(text_at(condition, "status"), "False")) {
+			error_set(
+			    err, ABX_QUOTA, "the cluster cannot schedule the Pod: %s", text_at(condition, "message"));
+			error_suggest(
+			    err, "Ask for less, or raise the option \"pending_timeout\" if nodes are on their way.");
+			return STUCK;
+		}
+	}
+	return judge_waiting(js_get(state, "waiting"), streq(container, POD_HELPER), err);
+}
+
+/* A Pod whose runtime, network or volume cannot be set up looks as if it were just starting. */
+static enum outlook
+judge_events(struct progress *progress, struct abx_error *err)
+{
+	auto_free char *selector = xformat("involvedObject.uid=%s", text_at(*progress->pod, "metadata.uid"));
+	auto_json json_object *events = cluster_list(progress->cluster, EVENTS, NULL, selector, err);
+	json_object *last = NULL;
+
+	js_foreach (event, events)
+		if (strcmp(text_at(event, "lastTimestamp"), text_at(last, "lastTimestamp")) >= 0)
+			last = event;
+	if (!streq(text_at(last, "type"), "Warning"))
+		return STARTING;
+	error_set(err, ABX_CREATION, "the Pod cannot start: %s: %s", text_at(last, "reason"), text_at(last, "message"));
+	return STUCK;
+}
+
+static int
+start_watch(struct progress *progress, struct abx_error *err)
+{
+	struct cluster *cluster = progress->cluster;
+
+	progress->changes.pending.len = progress->changes.start = progress->changes.scanned = 0;
+	if (cluster_cloud(cluster, err) == NULL)
+		return -1;
+	progress->watch = cloud_open(&cluster->cloud,
+	    &(struct cloud_request){ "GET", PODS, CLOUD_ARGS(cluster->config.namespace),
+		.query = CLOUD_PAIRS(CLOUD_PAIR("watch", "true"), CLOUD_PAIR("fieldSelector", progress->selector),
+		    CLOUD_PAIR("resourceVersion", text_at(*progress->pod, "metadata.resourceVersion"))),
+		.call = cluster->call, .silence_ms = CLOUD_FOREVER },
+	    err);
+	return progress->watch != NULL ? 0 : -1;
+}
+
+static int
+replace_pod(struct progress *progress, json_object *owned)
+{
+	js_release(progress->pod);
+	*progress->pod = owned;
+	return 1;
+}
+
+/* 1 once the Pod has changed, and 0 after a quiet while. */
+static int
+await_change(struct progress *progress, struct abx_error *err)
+{
+	int64_t deadline_ms = monotonic_ms() + QUIET_MS;
+	const void *bytes;
+	const char *line;
+	ssize_t len = 1;
+	size_t line_len;
+
+	if (progress->watch == NULL && start_watch(progress, err) < 0)
+		return -1;
+	while (len > 0 && (line = lines_next(&progress->changes, &line_len)) == NULL) {
+		int ready = cloud_await(progress->watch, deadline_ms, err);
+
+		if (ready <= 0)
+			return ready;
+		if ((len = cloud_read(progress->watch, &bytes, err)) > 0)
+			buf_add(&progress->changes.pending, bytes, len);
+	}
+
+	auto_json json_object *change = len > 0 ? js_parse(line, line_len, err) : NULL;
+	if (streq(text_at(change, "type"), "MODIFIED"))
+		return replace_pod(progress, js_ref(js_get(change, "object")));
+
+	/* A watch may end, break or fall too far behind at any time. */
+	cloud_stream_release(&progress->watch);
+	if (cloud_sleep(progress->cluster->call, REWATCH_PAUSE_MS, err) < 0)
+		return -1;
+
+	json_object *pod = sandbox_fetch(progress->cluster, pod_name(*progress->pod), err);
+	return pod != NULL ? replace_pod(progress, pod) : -1;
+}
+
+int
+progress_await(
+    struct cluster *cluster, json_object **pod, const char *container, int64_t deadline_ms, struct abx_error *err)
+{
+	__attribute__((cleanup(progress_release))) struct progress progress = { cluster, pod,
+		.selector = xformat("metadata.name=%s", pod_name(*pod)) };
+	int64_t stuck_since_ms = 0;
+
+	for (int changed = 1; changed >= 0; changed = await_change(&progress, err)) {
+		enum outlook outlook = judge(*pod, container, err);
+
+		if (outlook == STARTING && !changed)
+			outlook = judge_events(&progress, err);
+		if (outlook == RUNNING || outlook == FAILED)
+			return outlook == RUNNING ? 0 : -1;
+
+		int64_t now_ms = monotonic_ms();
+		stuck_since_ms = outlook != STUCK ? 0 : stuck_since_ms ?: now_ms;
+		if (outlook == STUCK &&
+		    (now_ms - stuck_since_ms >= options.pending_timeout * 1000 || now_ms > deadline_ms))
+			return -1;
+		if (now_ms > deadline_ms)
+			return error_set(err, ABX_CREATION, "the Pod has not started within %d s", START_LIMIT_S);
+	}
+	return -1;
+}
