@@ -85,7 +85,7 @@ static int
 dismiss_helper(struct cluster *cluster, json_object *pod, struct abx_error *err)
 {
 	auto_free char *nothing = exec_run(
-	    cluster, &(struct exec){ pod_name(pod), POD_HELPER, .argv = CLOUD_ARGS("kill", "-USR1", "1") }, err);
+	    cluster, &(struct exec){ pod_name(pod), POD_HELPER, .argv = CLOUD_ARGS("sh", "-c", "kill -USR1 1") }, err);
 
 	return nothing != NULL || err->code == ABX_CREATION ? 0 : -1;
 }
