@@ -1,8 +1,8 @@
 /*
- * The option "network", as a NetworkPolicy that belongs to the Pod and goes with it.  A cluster accepts a policy
- * whether or not anything enforces it, so each Pod has to show that its own does, while only the helper runs: its node
- * and the API server must answer before the policy closes everything, and not after.  Only then is what was asked for
- * opened.
+ * The option "network" for a Pod that cannot fence itself in, as a NetworkPolicy that belongs to the Pod and goes with
+ * it.  A cluster accepts a policy whether or not anything enforces it, so each Pod has to show that its own does, while
+ * only the helper runs: its node and the API server must answer before the policy closes everything, and not after.
+ * Only then is what was asked for opened.
  */
 #pragma once
 

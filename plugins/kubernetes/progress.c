@@ -3,7 +3,9 @@
 #include "plugins/kubernetes/options.h"
 #include "plugins/kubernetes/sandbox.h"
 
-#define QUIET_MS 3000 /* after so long without a change, the events may know more */
+/* After a while without a change, the events may know more.  Searching them is costly, so the while grows. */
+#define QUIET_MS 2000
+#define QUIET_MAX_MS 16000
 #define REWATCH_PAUSE_MS 200
 
 enum outlook { FAILED = -1, STARTING, RUNNING, STUCK };
@@ -25,9 +27,9 @@ progress_release(struct progress *progress)
 }
 
 static enum outlook
-judge_waiting(json_object *waiting, bool is_helper, struct abx_error *err)
+judge_waiting(const char *container, const char *reason, const char *message, struct abx_error *err)
 {
-	const char *reason = text_at(waiting, "reason"), *message = text_at(waiting, "message");
+	bool is_helper = streq(container, POD_HELPER);
 
 	if (list_index(JS_CHOICES("", "ContainerCreating", "PodInitializing"), reason) >= 0)
 		return STARTING;
@@ -65,20 +67,26 @@ judge(json_object *pod, const char *container, struct abx_error *err)
 			return STUCK;
 		}
 	}
-	return judge_waiting(js_get(state, "waiting"), streq(container, POD_HELPER), err);
+	return judge_waiting(container, text_at(state, "waiting.reason"), text_at(state, "waiting.message"), err);
 }
 
-/* A Pod whose runtime, network or volume cannot be set up looks as if it were just starting. */
+/* A Pod whose runtime, network or volume cannot be set up looks as if it were just starting, and so for long does one
+ * whose pull has failed. */
 static enum outlook
-judge_events(struct progress *progress, struct abx_error *err)
+judge_events(struct progress *progress, const char *container, struct abx_error *err)
 {
 	auto_free char *selector = xformat("involvedObject.uid=%s", text_at(*progress->pod, "metadata.uid"));
 	auto_json json_object *events = cluster_list(progress->cluster, EVENTS, NULL, selector, err);
 	json_object *last = NULL;
 
-	js_foreach (event, events)
+	js_foreach (event, events) {
+		if (has_prefix(text_at(event, "message"), "Failed to pull image") &&
+		    strstr(text_at(event, "involvedObject.fieldPath"), container) != NULL &&
+		    judge_waiting(container, "ErrImagePull", text_at(event, "message"), err) == FAILED)
+			return FAILED;
 		if (strcmp(text_at(event, "lastTimestamp"), text_at(last, "lastTimestamp")) >= 0)
 			last = event;
+	}
 	if (!streq(text_at(last, "type"), "Warning"))
 		return STARTING;
 	error_set(err, ABX_CREATION, "the Pod cannot start: %s: %s", text_at(last, "reason"), text_at(last, "message"));
@@ -110,11 +118,11 @@ replace_pod(struct progress *progress, json_object *owned)
 	return 1;
 }
 
-/* 1 once the Pod has changed, and 0 after a quiet while. */
+/* 1 once the Pod has changed, and 0 after quiet_ms. */
 static int
-await_change(struct progress *progress, struct abx_error *err)
+await_change(struct progress *progress, int64_t quiet_ms, struct abx_error *err)
 {
-	int64_t deadline_ms = monotonic_ms() + QUIET_MS;
+	int64_t deadline_ms = monotonic_ms() + quiet_ms;
 	const void *bytes;
 	const char *line;
 	ssize_t len = 1;
@@ -150,17 +158,18 @@ progress_await(
 {
 	__attribute__((cleanup(progress_release))) struct progress progress = { cluster, pod,
 		.selector = xformat("metadata.name=%s", pod_name(*pod)) };
-	int64_t stuck_since_ms = 0;
+	int64_t stuck_since_ms = 0, quiet_ms = QUIET_MS;
 
-	for (int changed = 1; changed >= 0; changed = await_change(&progress, err)) {
+	for (int changed = 1; changed >= 0; changed = await_change(&progress, quiet_ms, err)) {
 		enum outlook outlook = judge(*pod, container, err);
 
 		if (outlook == STARTING && !changed)
-			outlook = judge_events(&progress, err);
+			outlook = judge_events(&progress, container, err);
 		if (outlook == RUNNING || outlook == FAILED)
 			return outlook == RUNNING ? 0 : -1;
 
 		int64_t now_ms = monotonic_ms();
+		quiet_ms = outlook == STARTING && !changed ? (int64_t)min_size(2 * quiet_ms, QUIET_MAX_MS) : QUIET_MS;
 		stuck_since_ms = outlook != STUCK ? 0 : stuck_since_ms ?: now_ms;
 		if (outlook == STUCK &&
 		    (now_ms - stuck_since_ms >= options.pending_timeout * 1000 || now_ms > deadline_ms))

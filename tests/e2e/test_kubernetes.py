@@ -8,6 +8,7 @@ import socket
 import pytest
 from harness import procs
 from harness.client import fails
+from harness.contract import passed_cases
 from harness.kube_mock import NAMESPACE, TOKEN, KubeMock
 from harness.mock import certify
 
@@ -74,10 +75,7 @@ def install_plugin(mock, **status):
 
 
 def test_it_keeps_the_whole_contract(abx, mock):
-    suite = abx.popen("provider", "test", "kubernetes", "--strict", "--json", "--patience=60")
-    report = json.loads(suite.communicate()[0])
-    assert [result for result in report["results"] if result["outcome"] in ("failed", "unmet")] == []
-    assert report["passed"] >= 70
+    assert len(passed_cases(abx, "kubernetes", {})) >= 70
     assert mock.pods == {}
 
 
@@ -156,7 +154,8 @@ def test_inside_a_pod_its_service_account_is_used(abx, mock):
     (abx.home / ".kube/config").unlink()
     abx.env |= {"KUBERNETES_SERVICE_HOST": "localhost", "KUBERNETES_SERVICE_PORT": mock.address.split(":")[1]}
     mount = f"""mount -t tmpfs tmpfs /var/run; folder=/var/run/secrets/kubernetes.io/serviceaccount; mkdir -p $folder
-        cp {mock.pem} $folder/ca.crt; printf {TOKEN} >$folder/token; printf {NAMESPACE} >$folder/namespace; exec "$@" """
+        cp {mock.pem} $folder/ca.crt; printf {TOKEN} >$folder/token; printf {NAMESPACE} >$folder/namespace
+        exec "$@" """
     abx.start(wrapper=["unshare", "-rm", "sh", "-ec", mount, "sh"])
     assert abx.api.using(provider="kubernetes").ids() == []
     with fails("E1003", "there is no kubeconfig at /mistyped"):

@@ -12,6 +12,7 @@ import secrets
 import shutil
 import ssl
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import suppress
@@ -154,3 +155,10 @@ class Namespace:
 
     def clear(self):
         self.cluster.call("DELETE", f"{self.path}/pods")
+
+
+if __name__ == "__main__":
+    # For the benchmarks: PROGRAMS PREFIX. It prints a kubeconfig's path, and lasts until stdin ends.
+    with Cluster(sys.argv[1], Path(sys.argv[2])) as served:
+        print(served.add_namespace().kubeconfig, flush=True)
+        sys.stdin.read()

@@ -173,7 +173,9 @@ class KubeMock(Mock):
         self.find(name)
         assert request.headers["Sec-WebSocket-Protocol"] == PROTOCOL
         try:
-            process = self.started[name].execute(request.query["container"], parse_qs(request.target.query, True)["command"])
+            process = self.started[name].execute(
+                request.query["container"], parse_qs(request.target.query, True)["command"]
+            )
         except KeyError:
             return Reply(500, b"container not running")
         key = request.headers["Sec-WebSocket-Key"] + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"

@@ -79,7 +79,7 @@ class Pod:
 
 
 class ExecSession:
-    """v4.channel.k8s.io between a WebSocket and a process. It is strict with what it reads, and odd in what it writes."""
+    """v4.channel.k8s.io between a WebSocket and a process. It reads strictly, and writes oddly."""
 
     def __init__(self, connection, process):
         self.connection, self.process, self.pings = connection, process, 0
