@@ -6,9 +6,9 @@
 #define RECORD_VERSION 1
 #define RECORD_MAX (64 * KIB) /* so that a page of them fits an answer */
 #define NOBODY 65534
-/* Should a create be cut short, each container ends by itself. */
-#define HELPER_SCRIPT "trap 'exit 0' USR1; trap 'exit 1' TERM; sleep 600 & wait; exit 1"
-#define GUEST_GRACE_S "300"
+/* Should a create be cut short, each container ends by itself, but never within START_LIMIT_S. */
+#define HELPER_SCRIPT "trap 'exit 0' USR1; trap 'exit 1' TERM; sleep 900 & wait; exit 1"
+#define GUEST_GRACE_S "900"
 
 /* {key: entry} for each entry of the option, on top of common, which is consumed. */
 static json_object *

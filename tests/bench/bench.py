@@ -11,6 +11,7 @@ import rows_code
 import rows_docker
 import rows_engine
 import rows_files
+import rows_kubernetes
 import rows_local
 import rows_node
 import rows_plain
@@ -36,6 +37,7 @@ ROWS = {
     "stream": rows_local.stream,
     "plain": rows_plain.plain,
     "agentbox": rows_node.agentbox,
+    "kubernetes": rows_kubernetes.kubernetes,
     "ssh": rows_ssh.ssh,
     "cloud": rows_cloud.cloud,
     "crowd": rows_local.crowd,

@@ -90,10 +90,6 @@ def enforcer(namespace):
     subprocess.run(["nft", "flush", "ruleset"], check=True)
 
 
-def with_options(api, **options):
-    return api.using(provider_options=api.connection["provider_options"] | options)
-
-
 def reached(box):
     targets = " ".join(f"{address},{port}" for address in ADDRESSES for port in (7001, 7002))
     return set(box.sh(f"for t in {targets}; do nc -w 2 ${{t%,*}} ${{t#*,}} -e true && echo $t & done; wait").split())
@@ -102,7 +98,7 @@ def reached(box):
 def check_reach(api):
     """Returns the sandbox that has the internet."""
     wishes = [{"network": "unrestricted"}, {}, {"allow": "10.1.2.0/24:7001,10.88.0.1"}, {"network": "internet"}]
-    boxes = [made.result() for made in [procs.background(with_options(api, **wish).create) for wish in wishes]]
+    boxes = [made.result() for made in [procs.background(api.with_options(**wish).create) for wish in wishes]]
     assert len(reached(boxes[0])) == 2 * len(ADDRESSES)
     assert reached(boxes[1]) == set()
     assert reached(boxes[2]) == {"10.1.2.3,7001", "10.88.0.1,7001", "10.88.0.1,7002"}
@@ -150,7 +146,7 @@ def test_a_restricted_namespace_takes_run_as_user(abx, api, enforcer):
     with fails(None, "violates PodSecurity") as error:
         api.create()
     assert "run_as_user" in error["suggestion"] and "run_as_user" in abx.cli("doctor").stdout
-    box = with_options(api, run_as_user=4711).create()
+    box = api.with_options(run_as_user=4711).create()
     assert box.sh("id -u; touch file; cd; ls; grep CapBnd /proc/self/status").split() == [
         "4711",
         "file",
@@ -199,18 +195,18 @@ def test_another_engine_picks_a_sandbox_up(abx, api, namespace, prefix):
 
 
 def test_a_pod_that_cannot_start_is_reported_with_the_clusters_reason(api, cluster, namespace):
-    hasty = with_options(api, pending_timeout=2)
+    hasty = api.with_options(pending_timeout=2)
     cluster.call("POST", "/apis/node.k8s.io/v1/runtimeclasses", {"metadata": {"name": "lacking"}, "handler": "lacking"})
     with fails("E2002", "cannot schedule", "Insufficient cpu"):
         hasty.create(cpu=4000)
     with fails("E2001", "ErrImagePull", "connection refused"):
         hasty.create(template="127.0.0.1:1/none")
     with fails(None, "helper image", "connection refused"):
-        with_options(api, helper_image="127.0.0.1:1/none").create()
+        api.with_options(helper_image="127.0.0.1:1/none").create()
     with fails(None, 'RuntimeClass "unknown" not found'):
-        with_options(api, runtime_class="unknown").create()
+        api.with_options(runtime_class="unknown").create()
     with fails(None, "FailedCreatePodSandBox", "lacking"):
-        with_options(hasty, runtime_class="lacking").create()
+        hasty.with_options(runtime_class="lacking").create()
     assert namespace.pods() == {}
 
 
@@ -219,7 +215,7 @@ def test_another_architecture_is_refused_with_the_remedy(abx, api, prefix):
     guest[18] = 22  # e_machine: s390x
     (abx.work / "guest").write_bytes(guest)
     with fails("E8004", "the node node", "s390x") as error:
-        with_options(api, guest=str(abx.work / "guest")).create()
+        api.with_options(guest=str(abx.work / "guest")).create()
     assert "guest=PATH" in error["suggestion"]
 
 
@@ -232,7 +228,7 @@ def test_a_private_image_is_pulled_with_its_secret(abx, api, cluster, namespace)
     cluster.call("POST", f"{namespace.path}/secrets", secret | {"metadata": {"name": "login"}})
     with fails("E2001", "cannot pull"):
         api.create(template=f"{host}/private/tool")
-    box = with_options(api, image_pull_secrets="login").create(template=f"{host}/private/tool")
+    box = api.with_options(image_pull_secrets="login").create(template=f"{host}/private/tool")
     assert box.read("/origin") == b"the registry"
 
 
@@ -248,7 +244,7 @@ def test_only_its_own_pods_are_seen_and_pruned(abx, api, cluster, namespace):
     stranger = {"containers": [{"name": "main", "image": BASE, "command": ["false"]}], "restartPolicy": "Never"}
     stranger["automountServiceAccountToken"] = False
     cluster.call("POST", f"{namespace.path}/pods", {"metadata": {"name": "abx-stranger"}, "spec": stranger})
-    admin = with_options(api, kubeconfig=str(cluster.root / "admin.yaml"), namespace=namespace.name)
+    admin = api.with_options(kubeconfig=str(cluster.root / "admin.yaml"), namespace=namespace.name)
     ended, theirs, alive = api.create(timeout=1), admin.create(timeout=1), api.create()
     procs.until(lambda: [pod["status"]["phase"] for pod in namespace.pods().values()].count("Failed") == 3)
     assert api.ids() == [alive.id]
