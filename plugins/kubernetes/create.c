@@ -12,6 +12,7 @@
 
 #define COPY_SCRIPT "head -c \"$1\" >\"$0\" && chmod 555 \"$0\" && sha256sum <\"$0\" && uname -m"
 
+static const char guest_path[] = POD_GUEST;
 static struct guest_binary guest;
 
 int
@@ -50,7 +51,7 @@ copy_guest(struct cluster *cluster, json_object *pod, struct abx_error *err)
 	auto_free char *size = xformat("%zu", guest.len);
 	auto_free char *node = xformat("the node %s", text_at(pod, "spec.nodeName"));
 	auto_free char *report = exec_run(cluster,
-	    &(struct exec){ pod_name(pod), POD_HELPER, CLOUD_ARGS("sh", "-c", COPY_SCRIPT, POD_GUEST, size),
+	    &(struct exec){ pod_name(pod), POD_HELPER, CLOUD_ARGS("sh", "-c", COPY_SCRIPT, guest_path, size),
 		{ guest.bytes, guest.len } },
 	    err);
 
@@ -73,7 +74,7 @@ limit_network(struct cluster *cluster, json_object *pod, struct abx_error *err)
 	auto_free char *node = pod_node_addresses(pod);
 	auto_free char *said = exec_run(cluster,
 	    &(struct exec){ pod_name(pod), POD_HELPER,
-		.argv = CLOUD_ARGS(POD_GUEST, "fence", options.network, options.allow, node) },
+		.argv = CLOUD_ARGS(guest_path, "fence", options.network, options.allow, node) },
 	    err);
 	if (said != NULL && has_prefix(said, FENCE_DONE))
 		return 0;

@@ -86,7 +86,7 @@ exec_run(struct cluster *cluster, const struct exec *exec, struct abx_error *err
 	auto_buf struct buf output = { 0 };
 	auto_buf struct buf complaints = { 0 };
 	int64_t deadline_ms = monotonic_ms() + RUN_LIMIT_MS;
-	struct js_bytes bytes;
+	struct js_bytes bytes = { 0 };
 	int channel;
 
 	/* A program that has left without reading may have said why. */
@@ -119,7 +119,7 @@ read_stdout(struct stream *stream, void *bytes, size_t capacity)
 	struct abx_error ended;
 
 	while (session->unread.len == 0) {
-		struct js_bytes next;
+		struct js_bytes next = { 0 };
 		int channel = receive(session->websocket, 0, &next, &ended);
 
 		if (channel <= 0) {

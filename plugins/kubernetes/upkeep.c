@@ -78,8 +78,12 @@ upkeep_sweep(struct cluster *cluster)
 	static _Atomic int64_t swept_period = -1;
 	int64_t period = monotonic_ms() / SWEEP_PERIOD_MS;
 	struct abx_error next_time;
-	auto_json json_object *swept =
-	    atomic_exchange(&swept_period, period) != period ? prune(cluster, true, false, &next_time) : NULL;
+
+	if (atomic_exchange(&swept_period, period) == period)
+		return;
+
+	json_object *swept = prune(cluster, true, false, &next_time);
+	js_release(&swept);
 }
 
 /* Add to lacking if the cluster would deny it. */

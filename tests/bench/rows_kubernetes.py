@@ -61,9 +61,11 @@ def kubernetes(rig: Rig) -> Iterator[Figure]:
         def time_script(script: str, *words: object) -> list[float]:
             return home.time("spawn", "/bin/sh", "-ec", script, *words)
 
-        upload = ('"$@" --stdin -- sh -c "cat >/big" <"$0"', source, *execute)
+        # kubectl can report success for input that was cut short.
+        store = f"head -c {size} >/peer; stat -c %s /peer"
+        upload = (f'[ "$("$@" --stdin -- sh -c "{store}" <"$0")" = {size} ]', source, *execute)
         seconds = medians(3, lambda: home.time("upload", content, source), lambda: time_script(*upload))
-        yield speed("Upload 256 MiB", "`cat` over it", size, seconds, None)
+        yield speed("Upload 256 MiB", "`head` over it", size, seconds, None)
         download = ('"$0" "$@" -- cat /big >/dev/null', *execute)
         seconds = medians(3, lambda: home.time("download", content, size), lambda: time_script(*download))
         yield speed("Download 256 MiB", "`cat` over it", size, seconds, None)
