@@ -166,5 +166,6 @@ def test_status_and_stop_of_an_engine_that_nobody_reaps(abx, flags):
 )
 def test_bash_completion(abx, words, offers):
     script = Path(__file__).parents[2] / "cli/completion/abx"
-    line = f'. "$0"; COMP_WORDS=(abx {words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _abx abx; echo ${{COMPREPLY[*]}}'
+    line = f'. "$0"; COMP_WORDS=(abx {words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))'
+    line += "; _abx abx; echo ${COMPREPLY[*]}"
     assert abx.spawn(["bash", "-c", line, script], text=True).communicate() == (offers + "\n", "")

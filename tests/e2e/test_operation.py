@@ -197,4 +197,4 @@ def test_keepers_come_from_the_nursery_while_it_runs(abx, api):
     assert procs.children(nursery.pid)
     assert procs.descendants(abx.engine_pid()) == procs.children(abx.engine_pid())
     procs.kill(nursery.pid)
-    assert [box.post("/commands/run", cmd="true")["exit_code"] for box in (first, api.create(), api.create())] == [0] * 3
+    assert [box.sh("echo hi") for box in (first, api.create(), api.create())] == ["hi\n"] * 3
