@@ -48,4 +48,5 @@ dist-hook:
 	find '$(distdir)/tests' -name __pycache__ -prune -exec rm -rf {} +
 
 include tests/bench/Makefile.inc
+include tests/fuzz/Makefile.inc
 include tests/heavy/Makefile.inc

@@ -1,0 +1,100 @@
+/* The parsers of text. */
+#include "cli/dotenv.h"
+#include "cli/source.h"
+#include "engine/argv.h"
+#include "engine/record.h"
+#include "engine/schema.h"
+#include "epp/protocol.h"
+#include "epp/redact.h"
+#include "epp/text.h"
+#include "tests/fuzz/fuzz.h"
+
+static void
+read_message(json_object *message)
+{
+	json_object *(*const converters[])(json_object *, struct abx_error *) = { record_sandbox_info, record_file_info,
+		record_process_info, record_endpoint };
+	auto_json json_object *secrets = js_strings(JS_CHOICES("se\"cr\xc3\xa9t"));
+	auto_json json_object *masked = redact_json(secrets, message);
+	struct abx_error err;
+
+	require(strstr(js_print(masked, NULL), "se\\\"cr\xc3\xa9t") == NULL);
+	epp_error_from_json(js_get(message, "error"), "sandbox.get", &err);
+	require(err.code < ABX_CODE_COUNT);
+	for (size_t i = 0; i < countof(converters); i++) {
+		auto_json json_object *converted = converters[i](js_get(message, "result"), &err);
+		const char *text = js_print(converted, NULL);
+
+		require(utf8_valid(text, strlen(text)));
+	}
+}
+
+void
+fuzz_epp_lines(const char *bytes, size_t len)
+{
+	struct lines lines = { 0 };
+	struct abx_error err;
+
+	buf_add(&lines.pending, bytes, len);
+	buf_add_text(&lines.pending, "\n");
+	for (const char *line; (line = lines_next(&lines, &len)) != NULL;) {
+		auto_buf struct buf repaired = { 0 };
+
+		utf8_repair(&repaired, line, len);
+		require(utf8_valid(buf_text(&repaired), repaired.len));
+
+		auto_json json_object *message = js_parse(buf_text(&repaired), repaired.len, &err);
+		if (message != NULL)
+			read_message(message);
+	}
+	buf_release(&lines.pending);
+}
+
+void
+fuzz_command_line(const char *bytes, size_t)
+{
+	struct abx_error err;
+	auto_json json_object *argv = argv_from_line(bytes, false, &err);
+
+	require(argv == NULL || js_as_string(js_at(argv, 0)) != NULL);
+}
+
+void
+fuzz_schema(const char *bytes, size_t len)
+{
+	struct abx_error err;
+	auto_json json_object *pair = js_parse_container(bytes, len, &err);
+
+	if (js_count(pair) == 2 && js_is(pair, json_type_array) && schema_check(js_at(pair, 0), "schema", &err) == 0)
+		schema_validate(js_at(pair, 0), js_at(pair, 1), "value", 4 * KIB, &err);
+}
+
+/* Whatever the file held, a value that is set must then be read. */
+void
+fuzz_dotenv(const char *bytes, size_t)
+{
+	const char *value = "a \"b\" #c\n";
+	auto_json json_object *changes = js_object(JS_STR("A", value));
+	auto_buf struct buf edited = { 0 };
+	bool is_read = false;
+
+	dotenv_edit(&edited, bytes, changes, "\n");
+
+	auto_dotenv_entry struct dotenv_entry entry = { .end = buf_text(&edited) };
+	while (dotenv_next(&entry))
+		if (streq(buf_text(&entry.name), "A"))
+			is_read = entry.fault == NULL && streq(buf_text(&entry.value), value);
+	require(is_read);
+}
+
+void
+fuzz_install_source(const char *bytes, size_t)
+{
+	struct abx_error err;
+	auto_json json_object *source = source_parse(bytes, NULL, NULL, false, &err);
+	const char *subdir = source_text(source, "subdir"), *url = source_text(source, "url");
+
+	require(!has_prefix(subdir, "../") && strstr(subdir, "/../") == NULL && subdir[0] != '/');
+	if (is_set(url) && source_check_url(url, &(struct fetch){ 0 }, &err) == 0)
+		require(url[0] != '-');
+}
