@@ -2,10 +2,12 @@
 
 import json
 import os
+import resource
 import time
 from collections.abc import Iterator
+from http.client import HTTPConnection, HTTPResponse
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 
 from figures import Ceiling, Figure, Ratio, medians, megabytes_per_second, microseconds, milliseconds
 from rig import BenchError, Engine, Home, Rig, descendants, memory, program, pss, wait_until
@@ -16,6 +18,7 @@ RUN_TRUE = json.dumps({"cmd": TRUE})
 PIPE = "`cat FILE | cat`"
 LOG_LINE = b'2026-01-01T00:00:00Z INFO compiled "src/module.c" in 12 ms, with 0 warnings\n'
 CROWD = 1000
+STREAMS = 2000
 # Long enough for the provider to make its next spare sandbox.
 REFILL_MS = 60
 
@@ -139,6 +142,36 @@ def stream(rig: Rig) -> Iterator[Figure]:
         job = ("stream", f"{routes}/commands/stream", json.dumps({"cmd": "cat text"}), size)
         seconds = medians(5, lambda: home.time(*job), lambda: time_pipe(home, source))
     yield speed("256 MiB of text as server-sent events", PIPE, size, seconds, 0.4)
+
+
+def stalled(rig: Rig) -> Iterator[Figure]:
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    with rig.local_engine() as engine:
+        routes = f"/sandboxes/{engine.create()}"
+
+        def open_stream(method: str, route: str, command: str | None = None) -> HTTPResponse:
+            connection = HTTPConnection("127.0.0.1", engine.port)
+            body = command and json.dumps({"cmd": command, "timeout": 0})
+            connection.request(method, f"/v1{routes}{route}", body, engine.headers)
+            if (response := connection.getresponse()).status != 200:
+                raise BenchError(f"{route}: {response.read()!r}")
+            return response
+
+        def time_requests() -> list[float]:
+            settle()
+            return engine.home.time("post", f"{routes}/connect", "{}", '"running"', count=10_000)
+
+        idle = time_requests()
+        streams = [open_stream("POST", "/commands/stream", "sleep 600")]
+        pid = engine.call("GET", f"{routes}/processes")["processes"][0]["pid"]
+        streams += [open_stream("GET", f"/processes/{pid}/stream") for _ in range(STREAMS - 1)]
+        streams.append(open_stream("POST", "/commands/stream", "yes"))
+        busy = time_requests()
+        for response in streams:
+            response.close()
+        idle += time_requests()
+    ours, peer = (quantiles(samples, n=100)[-1] for samples in (busy, idle))
+    yield Ratio(f"A request's p99 beside {STREAMS:,} streams and a stalled flood", "idle", milliseconds, ours, peer, 3)
 
 
 def crowd(rig: Rig) -> Iterator[Figure]:

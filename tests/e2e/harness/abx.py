@@ -15,11 +15,11 @@ from harness import procs
 from harness.client import Client
 from harness.scripted import Plugin, write_plugin
 
-SANITIZER_VARIABLES = ["ASAN_OPTIONS", "UBSAN_OPTIONS"]
+SANITIZER_VARIABLES = ["ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"]
 
 
 def is_sanitized(prefix):
-    return b"__asan_init" in (prefix / "libexec/abx/abx-engine").read_bytes()
+    return bool(re.search(b"__[at]san_init", (prefix / "libexec/abx/providers/local/abx-local").read_bytes()))
 
 
 def stage(build, prefix):
@@ -64,6 +64,7 @@ class Abx:
             "ABX_PROVIDER_REGISTRY": "https://127.0.0.1:1/index.json",
             # Beside ASan, UBSan writes only to stderr; its abort is what reaches the report file.
             "ASAN_OPTIONS": f"log_path={self.reports}/asan:handle_abort=1:quarantine_size_mb=4",
+            "TSAN_OPTIONS": f"log_path={self.reports}/tsan",
             "UBSAN_OPTIONS": f"log_path={self.reports}/asan:abort_on_error=1:print_stacktrace=1",
         }
         for folder in self.home, self.work, self.reports:
