@@ -292,6 +292,9 @@ code_run(const struct envd *envd, struct epp_call *call, struct abx_error *err)
 	    JS_STR(context_id != NULL ? "context_id" : "language", context_id ?: language),
 	    JS_OPTIONAL(JS_REF("env_vars", js_count(envs) > 0 ? envs : NULL)));
 	int status = execute(envd, call, body, timeout_s, err);
+	/* Code that ignores its interrupt holds the deletion up. */
+	if (scratch != NULL && status < 0)
+		epp_answer_error(call, err);
 	if (scratch != NULL)
 		tell_context(envd, "DELETE", "/contexts/{}", context_id, &ignored);
 	return status;

@@ -138,6 +138,9 @@ main(int argc, char **argv)
 	prctl(PR_SET_DUMPABLE, 0);
 	prctl(PR_SET_NAME, "abx-guest");
 	umask(022);
+	/* Commands would inherit whatever the starter ignores. */
+	for (int number = 1; number < NSIG; number++)
+		signal(number, SIG_DFL);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	if (argc == 2 && streq(argv[1], "addresses"))

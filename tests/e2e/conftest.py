@@ -17,6 +17,9 @@ from mocks.fixtures import cube, e2b  # noqa: E402, F401
 NOBODY = 65534
 HANG_LIMIT_S = 180
 
+# A shell's background job ignores SIGINT, and so would all that the tests start.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 
 def pytest_generate_tests(metafunc):
     if metafunc.definition.get_closest_marker("each_user") and os.getuid() == 0:

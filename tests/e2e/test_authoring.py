@@ -38,7 +38,7 @@ def generate(abx, language, installed):
     name = f"mine-{language}"
     assert abx.cli("provider", "new", name, "--lang", language).returncode == 0
     if (abx.work / name / "Makefile").exists():
-        env = {"PATH": os.environ["PATH"], "PKG_CONFIG_PATH": installed / "lib/pkgconfig"}
+        env = {"PATH": os.environ["PATH"], "PKG_CONFIG_PATH": installed / "lib/pkgconfig", "GOCACHE": installed / "go"}
         make = abx.spawn(["make", "-s", "-C", name, "CFLAGS=-Wall -Wextra -Werror"], env, text=True)
         assert make.communicate() == ("", "")
     return name
