@@ -7,7 +7,6 @@
 #include "epp/text.h"
 
 #define BLANKS " \t"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 /* E2B has a shell expand each value, so "$" means a variable to it.  This stands for one that must not. */
 #define LITERAL_DOLLAR '\001'
@@ -17,7 +16,7 @@ struct translation {
 	json_object *arguments, *environment; /* the values of ARG and ENV so far */
 	json_object *first_arguments;         /* those before FROM, which an ARG after it can take up */
 	char *command, *entrypoint;
-	bool entrypoint_takes_command, sets_user, sets_workdir;
+	bool entrypoint_takes_command, command_needs_shell, sets_user, sets_workdir;
 };
 
 #define add_step(t, type, ...) add_step_with(t, type, js_strings(JS_CHOICES(__VA_ARGS__)))
@@ -150,15 +149,23 @@ take_from(struct translation *t, const char *text, struct abx_error *err)
 	return 0;
 }
 
+/* As opposed to a shift in $((...)), or a here-string. */
+static bool
+has_here_document(const char *text)
+{
+	const char *sign = strstr(text, "<<"), *arithmetic = strstr(text, "((");
+
+	return sign != NULL && (arithmetic == NULL || arithmetic > sign) &&
+	    fnmatch("?(-)*( )[A-Za-z_'\"]*", sign + 2, FNM_EXTMATCH) == 0;
+}
+
 static int
 take_run(struct translation *t, const char *text, struct abx_error *err)
 {
 	auto_free char *command = as_command_line(text);
 	auto_buf struct buf line = { 0 };
-	const char *shift = strstr(text, "<<");
 
-	if (has_prefix(text, "--") ||
-	    (shift != NULL && (isupper((unsigned char)shift[2]) || strspn(shift + 2, "-'\"") > 0)))
+	if (has_prefix(text, "--") || has_here_document(text))
 		return error_set(err, ABX_BAD_VALUE, "E2B takes no flag or here-document");
 	/* Unlike ENV, an ARG does not outlast the build. */
 	js_foreach_member (argument, t->arguments) {
@@ -300,6 +307,8 @@ take_instruction(struct translation *t, const char *verb, const char *text, stru
 		*slot = as_command_line(text);
 		if (slot == &t->entrypoint)
 			t->entrypoint_takes_command = text[0] == '[';
+		else
+			t->command_needs_shell = text[0] != '[';
 		return 0;
 	}
 	/* These only describe an image to a runtime that a sandbox does not have. */
@@ -351,9 +360,17 @@ static void
 conclude(struct translation *t)
 {
 	bool uses_command = t->command != NULL && (t->entrypoint == NULL || t->entrypoint_takes_command);
-	auto_free char *start = xformat("%s%s%s", t->entrypoint ?: "", is_set(t->entrypoint) && uses_command ? " " : "",
-	    uses_command ? t->command : "");
+	auto_buf struct buf line = { 0 };
 
+	buf_add_text(&line, t->entrypoint ?: "");
+	if (uses_command && line.len > 0 && t->command_needs_shell) {
+		buf_add_text(&line, " /bin/sh -c");
+		text_add_shell_word(&line, t->command);
+	} else if (uses_command) {
+		buf_printf(&line, "%s%s", line.len > 0 ? " " : "", t->command);
+	}
+
+	const char *start = buf_text(&line);
 	if (!t->sets_user)
 		add_step(t, "USER", "user");
 	if (!t->sets_workdir)
@@ -361,11 +378,20 @@ conclude(struct translation *t)
 	js_set(t->build, JS_REF("steps", t->steps), JS_OPTIONAL(JS_STR("startCmd", is_set(start) ? start : NULL)));
 }
 
+/* BuildKit sets these before the first line. */
+static json_object *
+platform_arguments(void)
+{
+	return js_object(JS_STR("TARGETPLATFORM", "linux/amd64"), JS_STR("TARGETOS", "linux"),
+	    JS_STR("TARGETARCH", "amd64"), JS_STR("BUILDPLATFORM", "linux/amd64"), JS_STR("BUILDOS", "linux"),
+	    JS_STR("BUILDARCH", "amd64"));
+}
+
 json_object *
 dockerfile_translate(const char *text, struct abx_error *err)
 {
 	auto_json json_object *build = js_object(), *steps = js_array(), *environment = js_object();
-	struct translation t = { build, steps, js_object(), .environment = environment };
+	struct translation t = { build, steps, platform_arguments(), .environment = environment };
 	int status = take_lines(&t, text, err);
 
 	if (status == 0 && !js_has(build, "fromImage"))

@@ -2,12 +2,14 @@
 #include "plugins/envd/control.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 
 #include "plugins/cloud/wait.h"
 #include "plugins/envd/roster.h"
 
 #define PAGE_SIZE_DEFAULT 100
 #define SETTLE_LIMIT_MS 60000
+#define IMAGE_ADVICE "To use an image, make a template from a Dockerfile with `abx provider prepare`."
 
 struct control_dialect control;
 
@@ -43,6 +45,21 @@ control_read_id(struct epp_call *call, const char **ret_id, struct abx_error *er
 	return js_read(call->params, err, JS_FIELD("sandbox_id", ret_id, .required = true));
 }
 
+/* A wrong address gives 404 too, and that must not pass for "gone". */
+static int
+check_address(struct abx_error *err)
+{
+	static atomic_bool is_right;
+	const struct cloud_request list = { "GET", control.lists_by_v1 ? "/sandboxes" : "/v2/sandboxes",
+		.query = CLOUD_PAIRS(CLOUD_PAIR("limit", "1")) };
+	struct abx_error verdict;
+
+	if (is_right || (is_right = cloud_send(&control.api, &list, &verdict) == 0) || verdict.code != ABX_NO_RESOURCE)
+		return 0;
+	error_set(err, ABX_CONFIG, "%s is not at %s: that has no list of sandboxes", control.api.name, control.api.url);
+	return error_suggest(err, "Correct the provider's base_url.");
+}
+
 /* The servers forget a sandbox at its end, and with it the cause. */
 static void
 report_gone(const char *id, struct abx_error *err)
@@ -63,7 +80,7 @@ control_ask(const char *id, struct cloud_request request, struct abx_error *err)
 	/* E2B refuses an id that it could not have made. */
 	if (err->code == ABX_BAD_VALUE && strcasestr(err->msg, "invalid sandbox id") != NULL)
 		err->code = ABX_NO_SANDBOX;
-	if (err->code != ABX_NO_SANDBOX)
+	if (err->code != ABX_NO_SANDBOX || check_address(err) < 0)
 		return NULL;
 	if (streq(request.path, "/sandboxes/{}")) {
 		report_gone(id, err);
@@ -234,7 +251,7 @@ describe_wish(json_object *params, struct abx_error *err)
 	if (checkpoint == NULL && names_image(template)) {
 		error_set(err, ABX_NO_TEMPLATE, "%.200s names an image, and %s takes only its own templates", template,
 		    control.api.name);
-		error_suggest(err, "Name a template, or make one from a Dockerfile with `abx provider prepare`.");
+		error_suggest(err, IMAGE_ADVICE);
 		return NULL;
 	}
 
@@ -321,8 +338,11 @@ control_create(struct epp_call *call, struct abx_error *err)
 	struct abx_error second;
 
 	if (made == NULL) {
-		if (body != NULL && means_no_template(err))
+		if (body != NULL && (err->code == ABX_NO_TEMPLATE || means_no_template(err)) &&
+		    check_address(err) == 0) {
 			err->code = ABX_NO_TEMPLATE;
+			error_suggest(err, "Check the template's name. " IMAGE_ADVICE);
+		}
 		return -1;
 	}
 	if ((call->result = control_adopt(made, call->params, err)) != NULL &&

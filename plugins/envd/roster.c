@@ -1,15 +1,17 @@
 #include "plugins/envd/roster.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
 
+#include "epp/text.h"
 #include "plugins/cloud/wait.h"
 #include "plugins/envd/transfer.h"
 
 #define ROSTER_MAX 16384
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
-#define ENVS_PATH "~/.abx-envs.json"
+#define ENVS_PATH "/var/lib/abx/envs.json" /* not in the home, which users upload to, download and clear */
 #define ENVS_VERSION 1
 
 /* By id, each entry as its JSON text, because threads cannot share a tree. */
@@ -63,9 +65,11 @@ control_check_host(const char *setting, const char *text, struct abx_error *err)
 	const char *end = text[0] == '[' ? text + 1 + strspn(text + 1, "0123456789abcdefABCDEF:.")
 					 : text + strspn(text, NAME_CHARACTERS);
 	bool has_host = text[0] == '[' ? *end++ == ']' : end > text;
+	int64_t port;
 
 	if (has_host &&
-	    (*end == '\0' || (*end == ':' && is_set(end + 1) && end[1 + strspn(end + 1, "0123456789")] == '\0')))
+	    (*end == '\0' ||
+		(*end == ':' && isdigit((unsigned char)end[1]) && text_to_int(end + 1, &port) && port <= UINT16_MAX)))
 		return 0;
 	return error_set(
 	    err, ABX_CONFIG, "%s must be a host with an optional port, and no scheme, user or path", setting);

@@ -118,8 +118,17 @@ def test_cube_envs_reach_commands_and_code_after_a_restart(abx, cube):
     assert remote.sh('printf "%s %s" "$A" "$B"', env={"B": "inner"}) == "it's\n$1 inner"
     code = {"code": "import os; os.environ['B'] + os.environ['C']", "envs": {"C": "!"}}
     assert remote.post("/code/run", mode="default-context", **code)["text"] == "'outer!'"
-    assert remote.sh("stat -c %a .abx-envs.json") == "600\n"
+    assert remote.sh("ls -A; stat -c %a ../var/lib/abx/envs.json") == "600\n"
     assert "outer" not in json.dumps(cube.api.get("/sandboxes"))
+
+
+def test_a_wrong_address_never_passes_for_a_missing_sandbox_or_template(e2b):
+    remote, options = e2b.api.create(), e2b.api.connection["provider_options"]
+    astray = e2b.api.using(provider_options={**options, "base_url": options["base_url"] + "/v1"})
+    for call in astray.sandbox(remote.id).delete, astray.sandbox(remote.id).get, astray.create:
+        with fails("E8002", "/v1"):
+            call()
+    assert remote.sh("echo alive") == "alive\n"
 
 
 def test_cube_leaves_no_sandbox_without_its_envs(cube):

@@ -171,7 +171,7 @@ def test_users_text_stays_text(api, e2b):
     for id in "a?x=1#y", "a b%2F..":
         with fails("E2009"):
             e2b.api.sandbox(id).get()
-    assert [each.target.query or each.path for each in e2b.requests] == [
+    assert [each.target.query or each.path for each in e2b.requests if each.path != "/v2/sandboxes"] == [
         "/sandboxes/a%3Fx%3D1%23y",
         "/sandboxes/a%20b%252F..",
     ]

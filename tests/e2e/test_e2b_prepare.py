@@ -74,6 +74,14 @@ def test_e2b_builds_a_dockerfile_as_its_own_steps(abx, e2b):
     assert len(e2b.seen("PUT /storage")) == 3
 
 
+def test_e2b_reads_platform_arguments_and_a_shell_form_command_as_docker_does(abx, e2b):
+    dockerfile = 'FROM a\nARG TARGETARCH\nRUN echo $((1 << n))\nENTRYPOINT ["tini", "--"]\nCMD cd /app && serve\n'
+    assert prepare(abx, e2b, dockerfile).returncode == 0
+    (build,) = e2b.builds.values()
+    assert build["recipe"]["steps"][2]["args"] == ["export 'TARGETARCH=amd64'; echo $((1 << n))"]
+    assert build["recipe"]["startCmd"] == "tini -- /bin/sh -c 'cd /app && serve'"
+
+
 @pytest.mark.parametrize(
     ("lines", "words"),
     [
@@ -81,6 +89,7 @@ def test_e2b_builds_a_dockerfile_as_its_own_steps(abx, e2b):
         ("COPY --from=b x y", "--from=b"),
         ("RUN --mount=type=cache true", "no flag"),
         ("RUN cat <<EOF\nx\nEOF", "here-document"),
+        ("RUN cat << eof\nx\neof", "line 2 of the Dockerfile, RUN: E2B takes no flag or here-document"),
         ("ADD a.tar.gz /", "only copies"),
         ("ENV A='$B'", "literal $"),
         ('ENV A="b', "quote"),

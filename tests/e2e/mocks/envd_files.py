@@ -114,7 +114,7 @@ class FileService:
     @unary("/filesystem.Filesystem/Remove")
     def remove(self, request, message):
         path = self.path(request, message["path"])
-        if not path.is_relative_to(self.machine.home):
+        if not path.is_relative_to(self.machine.root):
             raise ConnectError("internal", "the mock removes nothing outside the home: permission denied")
         with go_errors("removing file or directory"):
             shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)

@@ -108,7 +108,7 @@ class Family(Mock):
         """As envd does, the wish's variables replace those of the image."""
         if len(self.sandboxes) >= self.capacity:
             raise Refusal(429, f"you have reached the maximum number of concurrent sandboxes ({self.capacity})")
-        machine = Machine(wish.get("envVars", image and image.envs), image and image.home)
+        machine = Machine(wish.get("envVars", image and image.envs), image and image.root)
         token = secrets.token_hex(16) if wish.get("secure") else None
         sandbox = Sandbox(self.new_id(), wish, machine, token, self.envd_version)
         self.expire_in(sandbox, wish.get("timeout") or self.default_timeout)
@@ -207,7 +207,7 @@ class Family(Mock):
         if (sandbox := self.find(id)).state != "running":
             raise Refusal(400, f"Sandbox {id} is not running")
         ref = self.name_snapshot(request.json.get("name"))
-        self.snapshots[ref] = Machine(sandbox.machine.envs, sandbox.machine.home)
+        self.snapshots[ref] = Machine(sandbox.machine.envs, sandbox.machine.root)
         return Reply(201, {"snapshotID": ref, "names": []})
 
     @route("GET", "/snapshots")
