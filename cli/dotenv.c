@@ -121,8 +121,20 @@ written(json_object *value)
 											   : text;
 }
 
-void
-dotenv_edit(struct buf *out, const char *text, json_object *changes, const char *line_end)
+/* A faulty value is null. */
+static json_object *
+values_of(const char *text)
+{
+	auto_dotenv_entry struct dotenv_entry entry = { .end = text };
+	json_object *values = js_object();
+
+	while (dotenv_next(&entry))
+		js_set(values, JS_STR(buf_text(&entry.name), entry.fault == NULL ? buf_text(&entry.value) : NULL));
+	return values;
+}
+
+static void
+rewrite(struct buf *out, const char *text, json_object *changes, const char *line_end)
 {
 	auto_dotenv_entry struct dotenv_entry entry = { .end = text };
 	auto_json json_object *missing = js_copy(changes);
@@ -148,4 +160,19 @@ dotenv_edit(struct buf *out, const char *text, json_object *changes, const char 
 			buf_printf(
 			    out, "%s%s=%s%s", unended ? line_end : "", change.key, written(change.value), line_end);
 	}
+}
+
+bool
+dotenv_edit(struct buf *out, const char *text, json_object *changes, const char *line_end)
+{
+	rewrite(out, text, changes, line_end);
+
+	auto_json json_object *meant = values_of(text), *got = values_of(buf_text(out));
+	js_foreach_member (change, changes) {
+		if (change.value != NULL)
+			js_set(meant, JS_REF(change.key, change.value));
+		else
+			js_remove(meant, change.key);
+	}
+	return json_object_equal(meant, got);
 }

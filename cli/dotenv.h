@@ -21,5 +21,8 @@ bool dotenv_next(struct dotenv_entry *entry);
 /* Whether other readers would put a variable's value into this text. */
 bool dotenv_has_reference(const char *value);
 
-/* Append text with the members of changes set, or removed if they are null, and with all else kept. */
-void dotenv_edit(struct buf *out, const char *text, json_object *changes, const char *line_end);
+/*
+ * Fill out with text, with the members of changes set, or removed if they are null, and with all else kept.  False
+ * if that would not read as meant: an unclosed quote may reach over the changed lines.
+ */
+bool dotenv_edit(struct buf *out, const char *text, json_object *changes, const char *line_end);

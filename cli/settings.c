@@ -161,6 +161,16 @@ settings_reset_default_provider(const char *id, struct abx_error *err)
 	return edit_config(DEFAULT_PROVIDER_PATH, NULL, id, err);
 }
 
+static int
+commit_variables(struct edit *edit, json_object *changes, struct abx_error *err)
+{
+	if (dotenv_edit(&edit->result, edit->text, changes, edit->line_end))
+		return edit_commit(edit, err);
+	error_set(
+	    err, ABX_CONFIG, "%s has a quote that is not closed, so the change would alter other lines", edit->path);
+	return error_suggest(err, "Close it in an editor.");
+}
+
 int
 settings_put_variable(const char *name, const char *value, struct abx_error *err)
 {
@@ -173,8 +183,7 @@ settings_put_variable(const char *name, const char *value, struct abx_error *err
 	}
 	if (edit_begin(&edit, SETTINGS_SECRETS, err) < 0)
 		return -1;
-	dotenv_edit(&edit.result, edit.text, changes, edit.line_end);
-	return edit_commit(&edit, err);
+	return commit_variables(&edit, changes, err);
 }
 
 static void
@@ -297,6 +306,5 @@ settings_forget_provider(const char *id, struct abx_error *err)
 		return -1;
 
 	auto_json json_object *owned = variables_owned_by(id, edit.text, config);
-	dotenv_edit(&edit.result, edit.text, owned, edit.line_end);
-	return edit_commit(&edit, err);
+	return commit_variables(&edit, owned, err);
 }

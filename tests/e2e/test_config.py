@@ -251,3 +251,10 @@ def test_mistakes_in_setting_a_value_show_no_secret(abx):
     assert "absolute" in abx.cli("config", "set", "trusted_projects", "/a, .").stderr
     config(abx, "set", "sandbox_base_url", "https://me:hunter2@127.0.0.1")
     assert "hunter2" not in config(abx, "list").stdout
+
+
+def test_an_unclosed_quote_never_swallows_a_stored_secret(abx):
+    abx.install()
+    (abx.state / ".env").write_text(text := 'OTHER="unclosed\n')
+    done = abx.cli("config", "set", "providers.demo.token", "#secret")
+    assert (done.returncode, "not closed" in done.stderr, (abx.state / ".env").read_text()) == (2, True, text)

@@ -78,7 +78,8 @@ fuzz_dotenv(const char *bytes, size_t)
 	auto_buf struct buf edited = { 0 };
 	bool is_read = false;
 
-	dotenv_edit(&edited, bytes, changes, "\n");
+	if (!dotenv_edit(&edited, bytes, changes, "\n"))
+		return;
 
 	auto_dotenv_entry struct dotenv_entry entry = { .end = buf_text(&edited) };
 	while (dotenv_next(&entry))
