@@ -6,8 +6,19 @@ plugins_cloud_libcloud_a_SOURCES = \
 	plugins/cloud/message.c plugins/cloud/message.h \
 	plugins/cloud/owner.c plugins/cloud/owner.h \
 	plugins/cloud/reply.c plugins/cloud/reply.h \
+	plugins/cloud/shell.c plugins/cloud/shell.h \
+	plugins/cloud/shell_commands.c plugins/cloud/shell_commands.h \
+	plugins/cloud/shell_files.c plugins/cloud/shell_files.h \
+	plugins/cloud/shell_script.c plugins/cloud/shell_script.h \
+	plugins/cloud/wrapper.c plugins/cloud/wrapper.h \
 	plugins/cloud/stream.c \
 	plugins/cloud/upgrade.c \
 	plugins/cloud/wait.c plugins/cloud/wait.h \
 	plugins/cloud/websocket.c plugins/cloud/websocket.h
 cloud_libs = plugins/cloud/libcloud.a $(epp_libs) $(CURL_LIBS) $(WSLAY_LIBS) $(BSD_LIBS)
+
+# The assembler embeds these, unseen by the compiler's dependency tracking.
+cloud_scripts = plugins/cloud/shell_commands.sh plugins/cloud/shell_files.sh plugins/cloud/wrapper.sh
+cloud_script_objects = $(cloud_scripts:.sh=.$(OBJEXT))
+$(cloud_script_objects): $(cloud_scripts)
+EXTRA_DIST += $(cloud_scripts)

@@ -12,10 +12,5 @@ plugins_envd_libenvd_a_SOURCES = \
 	plugins/envd/script.c plugins/envd/script.h \
 	plugins/envd/snapshots.c plugins/envd/snapshots.h \
 	plugins/envd/transfer.c plugins/envd/transfer.h \
-	plugins/envd/wrapper.c plugins/envd/wrapper.h
+	plugins/envd/wrapped.c plugins/envd/wrapped.h
 envd_libs = plugins/envd/libenvd.a $(cloud_libs)
-
-# The assembler embeds it, unseen by the compiler's dependency tracking.
-wrapper_object = plugins/envd/wrapper.$(OBJEXT)
-$(wrapper_object): plugins/envd/wrapper.sh
-EXTRA_DIST += plugins/envd/wrapper.sh

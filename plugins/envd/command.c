@@ -1,14 +1,9 @@
 #include "plugins/envd/command.h"
 
-#include <inttypes.h>
 #include <signal.h>
 
 #include "plugins/envd/processes.h"
-#include "plugins/envd/wrapper.h"
-
-/* envd's own end follows the marks at once, unless a background job holds it off.  It keeps the connection alive. */
-#define END_WAIT_MS 100
-#define WATCHDOG_GRACE_MS 2000
+#include "plugins/envd/wrapped.h"
 
 struct command {
 	const struct envd *envd;
@@ -63,15 +58,17 @@ relay(struct command *command, int64_t deadline_ms, struct abx_error *err)
 
 		if (event == SCRIPT_FAILED || event == SCRIPT_LATE)
 			return event == SCRIPT_LATE && ended ? SCRIPT_ENDED : event;
+		/* A mark is written in one piece, so only a read that fills envd's buffer, of whole KiB, can cut it. */
 		if (event == SCRIPT_OUTPUT)
-			wrapper_sift(&command->wrapper, process->channel, &process->output);
+			wrapper_sift(
+			    &command->wrapper, process->channel, &process->output, process->output.len % KIB == 0);
 		if ((event == SCRIPT_OUTPUT ? pass_on(command, process->channel, &process->output, err)
 					    : pass_on_held(command, err)) < 0)
 			return SCRIPT_FAILED;
 		if (event == SCRIPT_ENDED)
 			return event;
 		if (!ended && (ended = has_ended(command)))
-			deadline_ms = monotonic_ms() + END_WAIT_MS;
+			deadline_ms = monotonic_ms() + WRAPPER_END_WAIT_MS;
 	}
 }
 
@@ -79,7 +76,7 @@ relay(struct command *command, int64_t deadline_ms, struct abx_error *err)
 static enum script_event
 enforce_timeout(struct command *command, bool *ret_killed, struct abx_error *err)
 {
-	*ret_killed = wrapper_signal(command->envd, command->wrapper.id, SIGKILL, command->call, err) == 0;
+	*ret_killed = wrapped_signal(command->envd, command->wrapper.id, SIGKILL, command->call, err) == 0;
 	if (!*ret_killed && err->code != ABX_NO_RESOURCE)
 		return error_wrap(err, "the command has run past its timeout");
 	return relay(command, CONNECT_NO_DEADLINE, err);
@@ -89,8 +86,7 @@ static int
 follow(struct command *command, struct abx_error *err)
 {
 	auto_json json_object *info = js_object(JS_INT("pid", command->process.pid));
-	const struct wrapper *wrapper = &command->wrapper;
-	int64_t deadline_ms = monotonic_ms() + command->timeout_s * 1000 + WATCHDOG_GRACE_MS;
+	int64_t deadline_ms = monotonic_ms() + command->timeout_s * 1000 + WRAPPER_GRACE_MS;
 	bool killed = false;
 
 	if (epp_open(command->call, info, err) < 0)
@@ -101,13 +97,9 @@ follow(struct command *command, struct abx_error *err)
 		event = enforce_timeout(command, &killed, err);
 	if (event == SCRIPT_FAILED)
 		return -1;
-
-	int64_t exit_code = has_ended(command) ? wrapper->exit_code : command->process.exit_code;
-	if (wrapper->timed_out || (killed && exit_code == 128 + SIGKILL))
-		return error_set(err, ABX_COMMAND_TIMEOUT, "the command timed out after %" PRId64 " s and was killed",
-		    command->timeout_s);
-	command->call->result = js_object(JS_INT("exit_code", exit_code));
-	return 0;
+	if (!has_ended(command))
+		command->wrapper.exit_code = command->process.exit_code;
+	return wrapper_conclude(&command->wrapper, command->timeout_s, killed, command->call, err);
 }
 
 int
@@ -125,7 +117,7 @@ command_run(const struct envd *envd, struct epp_call *call, struct abx_error *er
 		return -1;
 	how.cwd = is_set(how.cwd) ? how.cwd : NULL;
 	how.user = is_set(how.user) ? how.user : NULL;
-	if (wrapper_start(&command.wrapper, &command.process, envd, cmd, args, command.timeout_s, how, err) < 0)
+	if (wrapped_start(&command.wrapper, &command.process, envd, cmd, args, command.timeout_s, how, err) < 0)
 		return -1;
 	return follow(&command, err);
 }
@@ -144,7 +136,7 @@ command_run_terminal(const struct envd *envd, struct epp_call *call, struct abx_
 		js_set(envs, JS_STR("LANG", "C.UTF-8"));
 	/* Without the call, so that a cancellation cannot lose the pid of a shell that has started. */
 	if (size == NULL || js_read(call->params, err, JS_FIELD("shell", &shell)) < 0 ||
-	    wrapper_start(&command.wrapper, &command.process, envd, shell, NULL, 0,
+	    wrapped_start(&command.wrapper, &command.process, envd, shell, NULL, 0,
 		(struct script){ .envs = envs, .keeps_stdin = true, .terminal = size }, err) < 0)
 		return -1;
 	cloud_stream_follow(command.process.stream.http, call);

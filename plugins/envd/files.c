@@ -1,7 +1,6 @@
 #include "plugins/envd/files.h"
 
-#include <libgen.h>
-
+#include "plugins/cloud/shell_files.h"
 #include "plugins/envd/connect.h"
 
 #define SERVICE "/filesystem.Filesystem/"
@@ -159,13 +158,8 @@ files_remove(const struct envd *envd, struct epp_call *call, struct abx_error *e
 {
 	const char *path;
 
-	if (files_read_path(call, &path, err) < 0)
+	if (files_read_path(call, &path, err) < 0 || shell_files_check_removable(path, err) < 0)
 		return -1;
-
-	/* envd removes as root, and would take the whole home for "." or "~". */
-	auto_free char *copy = xstrdup(path);
-	if (list_index(JS_CHOICES("/", ".", ".."), basename(copy)) >= 0 || streq(copy, "~"))
-		return error_set(err, ABX_BAD_VALUE, "\"path\" must end in a name: %s will not be removed", path);
 	return files_erase(envd, path, err);
 }
 
@@ -186,7 +180,8 @@ report_event(struct epp_call *call, const char *folder, json_object *event, stru
 {
 	const char *name = js_as_string(js_get(event, "name")), *type = event_type(js_get(event, "type"));
 
-	if (name == NULL || has_prefix(strrchr(name, '/') != NULL ? strrchr(name, '/') + 1 : name, FILES_DRAFT_PREFIX))
+	if (name == NULL ||
+	    has_prefix(strrchr(name, '/') != NULL ? strrchr(name, '/') + 1 : name, SHELL_FILES_DRAFT_PREFIX))
 		return 0;
 
 	bool is_itself = streq(name, ".");

@@ -3,9 +3,6 @@
 
 #include "plugins/envd/envd.h"
 
-/* An upload has such a name until it is whole. */
-#define FILES_DRAFT_PREFIX ".abx-upload-"
-
 envd_method_fn files_stat, files_walk, files_mkdir, files_move, files_remove, files_watch;
 
 int files_read_path(struct epp_call *call, const char **ret_path, struct abx_error *err);

@@ -5,7 +5,7 @@
 #include <signal.h>
 
 #include "epp/base64.h"
-#include "plugins/envd/wrapper.h"
+#include "plugins/envd/wrapped.h"
 
 #define INPUT_BLOCK (256 * KIB)
 
@@ -68,7 +68,7 @@ describe(json_object *process)
 	js_foreach (arg, js_get(config, "args"))
 		buf_printf(&line, " %s", js_as_text(arg));
 	return js_object(JS_REF("pid", js_get(process, "pid")),
-	    JS_STR("command", wrapper_command_of(process) ?: buf_text(&line)), JS_STR("status", "running"));
+	    JS_STR("command", wrapped_command_of(process) ?: buf_text(&line)), JS_STR("status", "running"));
 }
 
 /* envd lists a command for as long as its background jobs hold its output. */
@@ -82,9 +82,9 @@ processes_list(const struct envd *envd, struct epp_call *call, struct abx_error 
 	if (answer == NULL)
 		return -1;
 	js_foreach (process, js_get(answer, "processes")) {
-		const char *id = wrapper_id_of(process);
+		const char *id = wrapped_id_of(process);
 
-		if (id != NULL && !asked && wrapper_list_running(envd, &running, call, err) < 0)
+		if (id != NULL && !asked && wrapped_list_running(envd, &running, call, err) < 0)
 			return -1;
 		asked |= id != NULL;
 		if (id == NULL || strstr(buf_text(&running), id) != NULL)
@@ -120,10 +120,10 @@ processes_signal(const struct envd *envd, struct epp_call *call, struct abx_erro
 	if (answer == NULL)
 		return -1;
 	js_foreach (process, js_get(answer, "processes")) {
-		const char *id = wrapper_id_of(process);
+		const char *id = wrapped_id_of(process);
 
 		if (js_as_number(js_get(process, "pid")) == pid)
-			return id != NULL ? wrapper_signal(envd, id, number, call, err)
+			return id != NULL ? wrapped_signal(envd, id, number, call, err)
 					  : signal_directly(envd, pid, number, call, err);
 	}
 	return error_set(err, ABX_NO_RESOURCE, "the sandbox has no such process: %" PRId64, pid);

@@ -3,22 +3,11 @@
 #include <inttypes.h>
 
 #include "epp/text.h"
+#include "plugins/cloud/shell_files.h"
 #include "plugins/envd/files.h"
 #include "plugins/envd/script.h"
 
 #define BLOCK_SIZE (256 * KIB)
-#define STATUS_BAD_PATH 3
-
-/* DRAFT NAME MODE.  As open(2) would, this goes through a symlink and keeps an old file's mode. */
-#define COMMIT_SCRIPT \
-	"PATH=/usr/bin:/bin:$PATH target=${1%/*}/$2 mode=$3\n" \
-	"[ ! -L \"$target\" ] || target=$(readlink -f \"$target\") || exit 3\n" \
-	"if [ -f \"$target\" ]; then mode=${mode:-$(stat -c %a \"$target\")}\n" \
-	"elif [ -e \"$target\" ]; then echo \"$target is not a regular file\" >&2; exit 3; fi\n" \
-	"[ -z \"$mode\" ] || chmod \"$mode\" \"$1\" || exit\n" \
-	"exec mv -f \"$1\" \"$target\""
-#define PACK_SCRIPT "PATH=/usr/bin:/bin:$PATH; exec tar -cf - ."
-#define UNPACK_SCRIPT "PATH=/usr/bin:/bin:$PATH; exec <\"$1\" && rm \"$1\" && exec tar -xpof - -C \"${1%/*}/\""
 
 /* envd's 404 for a file looks like a proxy's for a sandbox, so a call that can tell them apart decides. */
 static int
@@ -136,7 +125,7 @@ send_form(const struct envd *envd, const char *path, const struct source *source
 	return xstrdup(js_as_string(js_get(entry, "path")));
 }
 
-/* Upload a draft whose name goes after prefix, and have a script make use of it; that also removes it. */
+/* Upload a draft whose name goes after prefix, and have a verb of the script make use of it; that also removes it. */
 static int
 upload_through(const struct envd *envd, const char *prefix, const struct source *source, struct script script,
     struct abx_error *err)
@@ -146,12 +135,13 @@ upload_through(const struct envd *envd, const char *prefix, const struct source 
 
 	random_name(suffix, sizeof(suffix));
 
-	auto_free char *draft = xformat("%s" FILES_DRAFT_PREFIX "%s", prefix, suffix);
+	auto_free char *draft = xformat("%s" SHELL_FILES_DRAFT_PREFIX "%s", prefix, suffix);
 	auto_free char *absolute = send_form(envd, draft, source, err);
-	script.args = CLOUD_ARGS(absolute, script.args[0], script.args[1]);
+	script.text = shell_files_script();
+	script.args = CLOUD_ARGS(script.args[0], absolute, script.args[1], script.args[2]);
 
 	int status = absolute != NULL ? script_run(envd, &script, NULL, NULL, ABX_FILE, err) : -1;
-	if (status == STATUS_BAD_PATH)
+	if (status == SHELL_FILES_BAD_PATH)
 		err->code = ABX_BAD_PATH;
 	if (status != 0)
 		files_erase(envd, draft, &ignored);
@@ -166,10 +156,10 @@ replace(const struct envd *envd, const char *path, const struct source *source, 
 	auto_free char *prefix = xcheck(strndup(path, name - path));
 	auto_free char *octal = mode == TRANSFER_KEEP_MODE ? xstrdup("") : xformat("%" PRIo64, mode);
 
-	if (list_index(JS_CHOICES("", ".", ".."), name) >= 0 || streq(path, "~"))
-		return error_set(err, ABX_BAD_PATH, "%s names a directory", path);
+	if (shell_files_check_writable(path, err) < 0)
+		return -1;
 	if (upload_through(envd, prefix, source,
-		(struct script){ COMMIT_SCRIPT, CLOUD_ARGS(name, octal), .user = "root" }, err) < 0)
+		(struct script){ .args = CLOUD_ARGS("commit", name, octal), .user = "root" }, err) < 0)
 		return error_wrap(err, "cannot write %s", path);
 	return 0;
 }
@@ -208,7 +198,7 @@ transfer_pack(const struct envd *envd, struct epp_call *call, struct abx_error *
 	    epp_open(call, NULL, err) < 0)
 		return -1;
 
-	const struct script script = { PACK_SCRIPT, .cwd = folder, .call = call };
+	const struct script script = { shell_files_script(), CLOUD_ARGS("pack", folder), .call = call };
 	return script_run(envd, &script, pass_on, call, ABX_FILE, err) == 0 ? 0
 									    : error_wrap(err, "cannot pack %s", path);
 }
@@ -223,7 +213,7 @@ transfer_unpack(const struct envd *envd, struct epp_call *call, struct abx_error
 
 	auto_free char *prefix = xformat("%s/", path);
 	if (upload_through(envd, prefix, &(struct source){ .call = call },
-		(struct script){ UNPACK_SCRIPT, .args = CLOUD_ARGS(NULL, NULL) }, err) < 0)
+		(struct script){ .args = CLOUD_ARGS("unpack", NULL, NULL) }, err) < 0)
 		return error_wrap(err, "cannot unpack into %s", path);
 	return 0;
 }

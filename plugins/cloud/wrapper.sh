@@ -48,6 +48,15 @@ watchdog() {
 	exit 124
 }
 
+# Sets abx_oom_kills, from either version of cgroups.
+count_oom_kills() {
+	for abx_file in /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control; do
+		[ ! -r $abx_file ] || while read -r abx_key abx_count; do
+			[ "$abx_key" != oom_kill ] || abx_oom_kills=$abx_count
+		done <$abx_file
+	done
+}
+
 # run TIMEOUT KEEPS_STDIN [WORD...]: the command is the quoted words in ABX_WORDS, then these.
 run() {
 	abx_id=$ABX_WRAPPER abx_watchdog=
@@ -59,9 +68,11 @@ run() {
 	fi
 	shift 2
 	trap : INT QUIT
+	count_oom_kills
+	abx_earlier_kills=$abx_oom_kills
 	(
 		eval "set -- $ABX_WORDS \"\$@\""
-		unset ABX_SCRIPT ABX_WORDS ABX_WRAPPER
+		unset ABX_INPUT ABX_PID ABX_SCRIPT ABX_WINDOW ABX_WORDS ABX_WRAPPER
 		export ABX_COMMAND="$abx_id"
 		exec "$@" 2>&3 3>&-
 	)
@@ -71,6 +82,8 @@ run() {
 		wait "$abx_watchdog"
 		[ $? != 124 ] || abx_ending=T
 	fi
+	[ $abx_status != 137 ] || count_oom_kills
+	[ "$abx_oom_kills" = "$abx_earlier_kills" ] || echo 'abx: the sandbox ran out of memory' >&3
 	printf '\301%s%s%03d' "$abx_id" $abx_ending $abx_status
 	printf '\301%s%s%03d' "$abx_id" $abx_ending $abx_status >&3
 	exit $abx_status
