@@ -1,30 +1,9 @@
 #include "engine/argv.h"
 
+#include "epp/text.h"
+
 #define BLANKS " \t\r\n"
 #define OPERATORS "();<>|&"
-
-/* Read one word into word, without its quoting, up to an unquoted character of stops.  NULL if a quote is open. */
-static const char *
-read_word(const char *s, const char *stops, struct buf *word)
-{
-	char quote = '\0';
-
-	word->len = 0;
-	for (; *s != '\0' && (quote != '\0' || strchr(stops, *s) == NULL); s++) {
-		if (*s == quote) {
-			quote = '\0';
-		} else if (quote == '\0' && (*s == '\'' || *s == '"')) {
-			quote = *s;
-		} else {
-			if (*s == '\\' && (quote == '\0' || (quote == '"' && (s[1] == '"' || s[1] == '\\'))))
-				s++;
-			if (*s == '\0')
-				return NULL;
-			buf_add(word, s, 1);
-		}
-	}
-	return quote == '\0' ? s : NULL;
-}
 
 static bool
 has_operator(const char *s)
@@ -39,7 +18,7 @@ has_operator(const char *s)
 			continue;
 		}
 		/* A quoted operator counts too, if it is the whole word. */
-		s = read_word(s, BLANKS OPERATORS "#", &word);
+		s = text_read_word(s, BLANKS OPERATORS "#", &word);
 		if (s != NULL && word.len > 0 && strspn(buf_text(&word), OPERATORS) == word.len)
 			return true;
 	}
@@ -55,7 +34,7 @@ argv_from_line(const char *line, bool shell, struct abx_error *err)
 	if (shell || has_operator(line))
 		return js_strings(JS_CHOICES("sh", "-c", line));
 	for (const char *s = line; *(s += strspn(s, BLANKS)) != '\0';) {
-		if ((s = read_word(s, BLANKS, &word)) == NULL) {
+		if ((s = text_read_word(s, BLANKS, &word)) == NULL) {
 			error_set(err, ABX_BAD_VALUE, "\"cmd\" has an unclosed quote or ends in a backslash");
 			return NULL;
 		}

@@ -107,6 +107,7 @@
 #pragma redefine_extname text_add_shell_word epp_text_add_shell_word
 #pragma redefine_extname text_escape epp_text_escape
 #pragma redefine_extname text_printable epp_text_printable
+#pragma redefine_extname text_read_word epp_text_read_word
 #pragma redefine_extname text_to_bool epp_text_to_bool
 #pragma redefine_extname text_to_int epp_text_to_int
 #pragma redefine_extname tree_make epp_tree_make

@@ -259,3 +259,25 @@ text_add_shell_word(struct buf *words, const char *word)
 		buf_printf(words, "%.*s'\\''", (int)(quote - word), word);
 	buf_printf(words, "%s'", word);
 }
+
+const char *
+text_read_word(const char *text, const char *stops, struct buf *word)
+{
+	char quote = '\0';
+
+	word->len = 0;
+	for (; *text != '\0' && (quote != '\0' || strchr(stops, *text) == NULL); text++) {
+		if (*text == quote) {
+			quote = '\0';
+		} else if (quote == '\0' && (*text == '\'' || *text == '"')) {
+			quote = *text;
+		} else {
+			if (*text == '\\' && (quote == '\0' || (quote == '"' && (text[1] == '"' || text[1] == '\\'))))
+				text++;
+			if (*text == '\0')
+				return NULL;
+			buf_add(word, text, 1);
+		}
+	}
+	return quote == '\0' ? text : NULL;
+}

@@ -28,6 +28,9 @@ char *text_as_saved(char *text);
 /* Append a word that sh will read back exactly, after a space unless it is the first. */
 void text_add_shell_word(struct buf *words, const char *word);
 
+/* Read one word, without its quoting, up to an unquoted character of stops.  The rest, or NULL if a quote is open. */
+const char *text_read_word(const char *text, const char *stops, struct buf *word);
+
 /* Parse all of text as a decimal integer. */
 bool text_to_int(const char *text, int64_t *ret_value);
 
