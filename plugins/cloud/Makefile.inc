@@ -1,6 +1,7 @@
 # What every provider that speaks HTTP is written on.
 noinst_LIBRARIES += plugins/cloud/libcloud.a
 plugins_cloud_libcloud_a_SOURCES = \
+	plugins/cloud/cell.c plugins/cloud/cell.h \
 	plugins/cloud/cloud.h \
 	plugins/cloud/lane.c plugins/cloud/lane.h \
 	plugins/cloud/message.c plugins/cloud/message.h \

@@ -3,12 +3,11 @@
 #include <inttypes.h>
 
 #include "epp/base64.h"
-#include "epp/text.h"
+#include "plugins/cloud/cell.h"
 #include "plugins/envd/connect.h"
 #include "plugins/envd/transfer.h"
 
 #define EVENT_MAX (64 * MIB)
-#define TEXT_MAX (256 * KIB)
 #define FIGURES_MAX 1000
 #define KERNEL_START_MS 60000
 
@@ -158,39 +157,14 @@ save_figure(const struct envd *envd, json_object *event, json_object *result, st
 	return transfer_save(envd, path, (struct js_bytes){ buf_text(&content), content.len }, TRANSFER_KEEP_MODE, err);
 }
 
-static void
-keep_value(json_object *result, struct js_bytes text)
-{
-	if (text.len > TEXT_MAX) {
-		text.len = TEXT_MAX - utf8_unfinished(text.data, TEXT_MAX);
-		js_set(result, JS_BOOL("truncated", true));
-	}
-	js_set(result, JS_OWN("text", js_string_len(text.data, text.len)));
-}
-
-/* Jupyter colours a traceback for a terminal. */
-static void
-add_uncoloured(struct buf *out, const char *text)
-{
-	for (const char *escape; (escape = strstr(text, "\033[")) != NULL; text += *text == 'm') {
-		buf_add(out, text, escape - text);
-		text = escape + 2 + strspn(escape + 2, "0123456789;");
-	}
-	buf_add_text(out, text);
-}
-
 static int
 report_exception(struct epp_call *call, json_object *event, struct abx_error *err)
 {
-	const char *name = js_as_string(js_get(event, "name")) ?: "Error";
-	auto_buf struct buf text = { 0 };
+	const char *name = js_as_string(js_get(event, "name"));
 
-	add_uncoloured(&text, js_as_string(js_get(event, "traceback")) ?: "");
-	buf_add_text(&text, text.len > 0 && text.data[text.len - 1] != '\n' ? "\n" : "");
-	if (strstr(buf_text(&text), name) == NULL)
-		buf_printf(&text, "%s: %s\n", name, js_as_string(js_get(event, "value")) ?: "");
-	js_set(call->result, JS_INT("exit_code", 1), JS_BOOL("state_lost", streq(name, "UnexpectedEndOfExecution")));
-	return epp_write(call, EPP_ERR, text.data, text.len, err);
+	js_set(call->result, JS_BOOL("state_lost", streq(name ?: "", "UnexpectedEndOfExecution")));
+	return cell_report_exception(
+	    call, name, js_as_string(js_get(event, "value")), js_as_string(js_get(event, "traceback")), err);
 }
 
 /* 1 for the last event. */
@@ -208,7 +182,7 @@ take_event(const struct envd *envd, struct epp_call *call, const char *line, siz
 	if (streq(type, "error"))
 		return report_exception(call, event, err);
 	if (streq(type, "result") && js_is_bool(js_get(event, "is_main_result"), true) && text.len > 0)
-		keep_value(call->result, text);
+		cell_keep_value(call->result, text);
 	return streq(type, "result") ? save_figure(envd, event, call->result, err) : streq(type, "end_of_execution");
 }
 
