@@ -120,6 +120,7 @@ include plugins/alicloud-container/Makefile.inc
 include plugins/alicloud-express/Makefile.inc
 include plugins/rest/Makefile.inc
 include plugins/hybrid/Makefile.inc
+include plugins/opensandbox/Makefile.inc
 include plugins/examples/Makefile.inc
 include plugins/ssh/Makefile.inc
 include plugins/hetzner/Makefile.inc

@@ -40,6 +40,7 @@ ROWS = {
     "kubernetes": rows_kubernetes.kubernetes,
     "ssh": rows_ssh.ssh,
     "cloud": rows_cloud.cloud,
+    "opensandbox": rows_cloud.opensandbox,
     "stalled": rows_local.stalled,
     "crowd": rows_local.crowd,
     "docker": rows_docker.docker,

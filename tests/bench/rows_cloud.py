@@ -5,7 +5,7 @@ import json
 import resource
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from statistics import median
 
@@ -17,8 +17,8 @@ COUNT = 1000
 
 
 @contextmanager
-def instant_server() -> Iterator[str]:
-    with subprocess.Popen([program("node"), SOURCES / "instant_e2b.mjs"], stdout=subprocess.PIPE) as server:
+def instant_server(script: str) -> Iterator[str]:
+    with subprocess.Popen([program("node"), SOURCES / script], stdout=subprocess.PIPE) as server:
         try:
             if server.stdout is None or not (port := server.stdout.readline()):
                 raise BenchError("the instant server did not start")
@@ -47,19 +47,29 @@ def time_ours(engine: Engine, body: str) -> list[float]:
     return [(cpu_seconds(pids) - start) / COUNT, *samples]
 
 
-def cloud(rig: Rig) -> Iterator[Figure]:
-    peer_home, python = rig.home("peer"), rig.build / "tests/bench/venv/bin/python"
-    with instant_server() as url, rig.engine(rig.home("abx"), rig.serve_abx) as engine:
-        connection = {"provider": "e2b", "provider_options": {"api_key": KEY, "base_url": url, "sandbox_url": url}}
+def compare(rig: Rig, provider: str, options: dict[str, str], sdk: str, run_sdk: Callable[[], str]) -> Iterator[Figure]:
+    """The server has the sandbox "one". run_sdk gives what e2b_peer.py prints."""
+    with rig.engine(rig.home("abx"), rig.serve_abx) as engine:
+        connection = {"provider": provider, "provider_options": options}
         engine.call("POST", "/sandboxes", {"connection": connection})
         body = json.dumps({"cmd": "echo hello", "connection": connection})
         time_ours(engine, body)
-        batches = interleave(
-            4,
-            lambda: time_ours(engine, body),
-            lambda: [float(word) for word in peer_home.run(python, SOURCES / "e2b_peer.py", url, KEY, COUNT).split()],
-        )
+        batches = interleave(4, lambda: time_ours(engine, body), lambda: [float(word) for word in run_sdk().split()])
     ours, peer = (median(flatten([batch[1:] for batch in side])) for side in batches)
-    yield Ratio("`e2b`: `commands/run` against an instant server", "E2B's Python SDK", microseconds, ours, peer, 0.5)
+    yield Ratio(f"`{provider}`: `commands/run` against an instant server", sdk, microseconds, ours, peer, 0.5)
     ours, peer = (median(batch[0] for batch in side) for side in batches)
-    yield Ratio("Its CPU time: client, engine and provider", "E2B's Python SDK", microseconds, ours, peer, 0.5)
+    yield Ratio("Its CPU time: client, engine and provider", sdk, microseconds, ours, peer, 0.5)
+
+
+def cloud(rig: Rig) -> Iterator[Figure]:
+    home, peer = rig.home("peer"), [rig.build / "tests/bench/venv/bin/python", SOURCES / "e2b_peer.py"]
+    with instant_server("instant_e2b.mjs") as url:
+        options = {"api_key": KEY, "base_url": url, "sandbox_url": url}
+        yield from compare(rig, "e2b", options, "E2B's Python SDK", lambda: home.run(*peer, url, KEY, COUNT))
+
+
+def opensandbox(rig: Rig) -> Iterator[Figure]:
+    home, peer = rig.home("peer"), [program("node"), SOURCES / "opensandbox_peer.mjs", rig.build / "tests/bench/npm"]
+    with instant_server("instant_opensandbox.mjs") as url:
+        sdk = "OpenSandbox's JavaScript SDK"
+        yield from compare(rig, "opensandbox", {"base_url": url}, sdk, lambda: home.run(*peer, url, COUNT))

@@ -60,6 +60,7 @@ class Abx:
             "ABX_ALICLOUD_EXPRESS_SANDBOX_BASE_URL": "http://127.0.0.1:1",
             "ABX_ALICLOUD_EXPRESS_MANAGEMENT_URL": "http://127.0.0.1:1",
             "ABX_CUBESANDBOX_BASE_URL": "http://127.0.0.1:1",
+            "ABX_OPENSANDBOX_BASE_URL": "http://127.0.0.1:1",
             "ABX_GITHUB_URL": "https://127.0.0.1:1",
             "ABX_PROVIDER_REGISTRY": "https://127.0.0.1:1/index.json",
             # Beside ASan, UBSan writes only to stderr; its abort is what reaches the report file.

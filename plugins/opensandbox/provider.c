@@ -1,0 +1,72 @@
+/* OpenSandbox: a lifecycle server in front of Docker or Kubernetes, and the daemon execd in each sandbox. */
+#include "plugins/opensandbox/code.h"
+#include "plugins/opensandbox/create.h"
+#include "plugins/opensandbox/driver.h"
+#include "plugins/opensandbox/snapshot.h"
+#include "plugins/opensandbox/terminal.h"
+
+static int
+configure(json_object *config, const char *, struct abx_error *err)
+{
+	create_configure(config);
+	return server_configure(config, err);
+}
+
+static int
+dispatch(struct execd *execd, struct epp_call *call, struct abx_error *err)
+{
+	static const struct {
+		const char *name;
+		execd_method_fn *run;
+	} methods[] = {
+		{ "pty.pipe", terminal_run },
+		{ "code.run", code_run },
+		{ "code.context.create", code_create_context },
+		{ "code.context.list", code_list_contexts },
+		{ "code.context.delete", code_delete_context },
+	};
+
+	for (size_t i = 0; i < countof(methods); i++)
+		if (streq(methods[i].name, call->method))
+			return methods[i].run(execd, call, err);
+	execd->shell.driver = &driver;
+	return shell_serve(&execd->shell, call, err);
+}
+
+static int
+in_sandbox(struct epp_call *call, struct abx_error *err)
+{
+	if (streq(call->method, "process.feed") && terminal_is_meant(call))
+		return terminal_feed(call, err);
+	return execd_serve(dispatch, call, err);
+}
+
+int
+main(void)
+{
+	static const struct epp_method methods[] = {
+		{ "sandbox.create", .run = create_sandbox },
+		{ "sandbox.get", .run = sandbox_get },
+		{ "sandbox.list", .run = sandbox_list },
+		{ "sandbox.kill", .run = sandbox_kill },
+		{ "sandbox.set_timeout", .run = sandbox_set_timeout },
+		{ "sandbox.pause", .run = sandbox_pause },
+		{ "sandbox.resume", .run = sandbox_resume },
+		{ "ports.url", .run = sandbox_port_url },
+		{ "provider.doctor", .run = sandbox_doctor },
+		{ "checkpoint.create", .run = snapshot_create },
+		{ "checkpoint.list", .run = snapshot_list },
+		{ "checkpoint.delete", .run = snapshot_delete },
+		SHELL_METHODS(in_sandbox),
+		{ "pty.pipe", .run = in_sandbox },
+		{ "pty.resize", .run = terminal_resize },
+		{ "pty.close", .run = terminal_close },
+		{ "code.run", .run = in_sandbox },
+		{ "code.context.create", .run = in_sandbox },
+		{ "code.context.list", .run = in_sandbox },
+		{ "code.context.delete", .run = in_sandbox },
+		{ 0 },
+	};
+
+	epp_serve(&(struct epp_provider){ "opensandbox", PACKAGE_VERSION, configure, methods });
+}
