@@ -177,7 +177,7 @@ def test_users_text_stays_text(api, e2b):
     ]
     with fails("ValueError", "control character"):
         client_of(api, e2b, api_key="key\r\nX-Other: 1").ids()
-    assert len(e2b.requests) == 2
+    assert len(e2b.requests) == 3  # with the one that checks the address
 
 
 def test_tls_is_verified_and_the_proxy_and_ca_variables_count(abx, api):
