@@ -1,5 +1,6 @@
 #include "plugins/cloud/wrapper.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <signal.h>
 
@@ -37,6 +38,22 @@ split_words(const char *cmd, json_object *args, struct buf *words, struct strv *
 	}
 }
 
+/* A shell drops a variable whose name it cannot use, and resets a few, so env(1) has to set those. */
+static void
+add_odd_variables(json_object *envs)
+{
+	auto_buf struct buf words = { 0 };
+
+	js_foreach_member (variable, envs) {
+		auto_free char *assignment = xformat("%s=%s", variable.key, js_as_text(variable.value));
+
+		if (fnmatch("[A-Za-z_]*([A-Za-z0-9_])", variable.key, FNM_EXTMATCH) != 0 ||
+		    list_index(JS_CHOICES("IFS", "OPTIND", "PPID"), variable.key) >= 0)
+			text_add_shell_word(&words, assignment);
+	}
+	js_set(envs, JS_OPTIONAL(JS_STR("ABX_ODD", words.len > 0 ? buf_text(&words) : NULL)));
+}
+
 void
 wrapper_prepare(struct wrapper *wrapper, const char *cmd, json_object *args, int64_t timeout_s, bool keeps_stdin,
     struct strv *argv, json_object *envs)
@@ -49,6 +66,7 @@ wrapper_prepare(struct wrapper *wrapper, const char *cmd, json_object *args, int
 	strv_push(argv, xformat("%" PRId64, timeout_s));
 	strv_push(argv, xstrdup(keeps_stdin ? "true" : "false"));
 	split_words(cmd, args, &words, argv);
+	add_odd_variables(envs);
 	js_set(envs, JS_STR("ABX_WRAPPER", wrapper->id), JS_STR("ABX_WORDS", buf_text(&words)));
 }
 

@@ -67,12 +67,13 @@ run() {
 		abx_watchdog=$!
 	fi
 	shift 2
-	trap : INT QUIT
+	trap : INT QUIT TERM USR1 USR2
 	count_oom_kills
 	abx_earlier_kills=$abx_oom_kills
 	(
 		eval "set -- $ABX_WORDS \"\$@\""
-		unset ABX_INPUT ABX_PID ABX_SCRIPT ABX_WINDOW ABX_WORDS ABX_WRAPPER
+		[ -z "$ABX_ODD" ] || eval "set -- $(PATH=/usr/bin:/bin command -v env) -- $ABX_ODD \"\$@\""
+		unset ABX_INPUT ABX_ODD ABX_PID ABX_SCRIPT ABX_WINDOW ABX_WORDS ABX_WRAPPER
 		export ABX_COMMAND="$abx_id"
 		exec "$@" 2>&3 3>&-
 	)

@@ -8,9 +8,11 @@ int
 wrapped_start(struct wrapper *wrapper, struct script_process *process, const struct envd *envd, const char *cmd,
     json_object *args, int64_t timeout_s, struct script how, struct abx_error *err)
 {
-	auto_json json_object *envs = js_copy(how.envs);
+	auto_json json_object *envs = js_copy(envd->envs);
 	auto_strv struct strv argv = { 0 };
 
+	js_foreach_member (variable, how.envs)
+		js_set(envs, JS_REF(variable.key, variable.value));
 	wrapper_prepare(wrapper, cmd, args, timeout_s, how.keeps_stdin, &argv, envs);
 	how.text = wrapper_script();
 	how.args = (const char *const *)argv.items;

@@ -81,6 +81,16 @@ def test_a_timeout_is_enforced_while_no_engine_runs(abx, remote):
     procs.until(lambda: remote.run("kill -0 $(cat pid)")["exit_code"] != 0)
 
 
+def test_variables_that_a_shell_would_drop_arrive(remote):
+    odd = {"a.b": "it's", "-x": "2", "IFS": ":"}
+    lines = remote.post("/commands/run", cmd="env", args=[], env=odd)["stdout"].splitlines()
+    assert {f"{name}={value}" for name, value in odd.items()} <= set(lines)
+
+
+def test_a_command_that_signals_its_own_group_keeps_its_exit_code(remote):
+    assert remote.sh('trap "" TERM; kill 0; echo alive') == "alive\n"
+
+
 def test_a_timeout_is_enforced_when_the_command_kills_its_watchdog(remote):
     script = "for p in $(pgrep -P $PPID); do [ $p = $$ ] || kill -KILL $p; done; echo alone; sleep 60"
     with fails("E3001") as error:
