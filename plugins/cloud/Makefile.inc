@@ -3,6 +3,7 @@ noinst_LIBRARIES += plugins/cloud/libcloud.a
 plugins_cloud_libcloud_a_SOURCES = \
 	plugins/cloud/cell.c plugins/cloud/cell.h \
 	plugins/cloud/cloud.h \
+	plugins/cloud/image.c plugins/cloud/image.h \
 	plugins/cloud/lane.c plugins/cloud/lane.h \
 	plugins/cloud/message.c plugins/cloud/message.h \
 	plugins/cloud/owner.c plugins/cloud/owner.h \
