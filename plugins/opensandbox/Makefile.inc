@@ -13,5 +13,6 @@ libexec_abx_providers_opensandbox_abx_opensandbox_SOURCES = \
 	plugins/opensandbox/sandbox.c plugins/opensandbox/sandbox.h \
 	plugins/opensandbox/server.c plugins/opensandbox/server.h \
 	plugins/opensandbox/snapshot.c plugins/opensandbox/snapshot.h \
+	plugins/opensandbox/template.c plugins/opensandbox/template.h \
 	plugins/opensandbox/terminal.c plugins/opensandbox/terminal.h
 libexec_abx_providers_opensandbox_abx_opensandbox_LDADD = $(cloud_libs)

@@ -3,12 +3,14 @@
 #include "plugins/opensandbox/create.h"
 #include "plugins/opensandbox/driver.h"
 #include "plugins/opensandbox/snapshot.h"
+#include "plugins/opensandbox/template.h"
 #include "plugins/opensandbox/terminal.h"
 
 static int
 configure(json_object *config, const char *, struct abx_error *err)
 {
 	create_configure(config);
+	template_configure(config);
 	return server_configure(config, err);
 }
 
@@ -57,6 +59,9 @@ main(void)
 		{ "checkpoint.create", .run = snapshot_create },
 		{ "checkpoint.list", .run = snapshot_list },
 		{ "checkpoint.delete", .run = snapshot_delete },
+		{ "template.build", .run = template_build },
+		{ "template.list", .run = template_list },
+		{ "template.delete", .run = template_delete },
 		SHELL_METHODS(in_sandbox),
 		{ "pty.pipe", .run = in_sandbox },
 		{ "pty.resize", .run = terminal_resize },

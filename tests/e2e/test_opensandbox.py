@@ -240,3 +240,30 @@ def test_code_is_interrupted_at_its_timeout_and_leaves_no_context(server):
     with fails("E5001"):
         box.post("/code/run", code="1")
     assert list(newest(server).execd.contexts) == ["default"]
+
+
+@pytest.fixture
+def docker_log(abx):
+    """Before the engine starts, since providers get its PATH."""
+    docker = abx.root / "bin/docker"
+    docker.parent.mkdir()
+    docker.write_text('#!/bin/sh\necho "$*" >>"$HOME/docker.log"\ncat >/dev/null\n')
+    docker.chmod(0o755)
+    abx.env["PATH"] = f"{docker.parent}:{abx.env['PATH']}"
+    return abx.home / "docker.log"
+
+
+def test_a_template_is_the_image_that_docker_has_pushed(abx, docker_log, server):
+    (abx.work / "Dockerfile").write_text("FROM a\n")
+    env = settings_of(server) | {"ABX_OPENSANDBOX_IMAGE_REPOSITORY": "registry.test/boxes"}
+    result = abx.cli("provider", "prepare", "--name", "mine", "--dockerfile", "Dockerfile", "--quiet", env=env)
+    assert result.returncode == 0, result.stderr
+    image = result.stdout.strip()
+    assert image.startswith("registry.test/boxes:abx-")
+    assert docker_log.read_text() == f"build --tag {image} --file Dockerfile -\npush -- {image}\n"
+    server.images.add(image)
+    server.api.create(template="mine")
+    assert newest(server).wish["image"] == {"uri": image}
+    assert abx.cli("template", "rm", "mine", env=env).returncode == 0
+    with fails("E2001"):
+        server.api.create(template="mine")

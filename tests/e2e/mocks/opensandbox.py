@@ -70,7 +70,7 @@ class OpenSandbox(Mock):
     def __init__(self):
         super().__init__(load_spec("opensandbox/sandbox-lifecycle.yml"))
         self.execd_spec = load_spec("opensandbox/execd-api.yaml", PTY_ROUTES)
-        self.sandboxes, self.snapshots, self.closed = {}, {}, threading.Event()
+        self.sandboxes, self.snapshots, self.images, self.closed = {}, {}, set(IMAGES), threading.Event()
         self.options = {"base_url": self.url, "api_key": self.key}
         threading.Thread(target=self.expire, daemon=True).start()
 
@@ -141,7 +141,7 @@ class OpenSandbox(Mock):
             if (snapshot := self.find_snapshot(wish["snapshotId"])).states != ["Ready"]:
                 raise Failure(409, "SNAPSHOT::NOT_READY", "Snapshot is not ready for restore.")
             source = snapshot.image
-        elif wish["image"]["uri"] not in IMAGES:
+        elif wish["image"]["uri"] not in self.images:
             raise Failure(500, "DOCKER::SANDBOX_IMAGE_PULL_FAILED", f"Failed to pull image {wish['image']['uri']}")
         sandbox = Sandbox(wish, source, self.sandbox_outcome)
         self.sandboxes[sandbox.id] = sandbox
