@@ -22,6 +22,7 @@ struct creation {
 	struct op op;
 
 	json_object *untried; /* the entries of the name that was asked for, if it is one of the user's */
+	json_object *trying;  /* one of those, or NULL once the name is left to the provider */
 	size_t untried_count;
 
 	bool keyed;
@@ -69,17 +70,35 @@ source_kind(const struct creation *creation)
 	return js_has(creation->params, FORM_CHECKPOINT) ? FORM_CHECKPOINT : FORM_TEMPLATE;
 }
 
-static void
-explain_missing(const struct creation *creation, struct abx_error *err)
+/* With no entry left to try, a template's name is the provider's own, unless this account has lost one of that name. */
+static int
+check_unresolved(const struct creation *creation, const char *provider, struct abx_error *err)
 {
 	const char *kind = source_kind(creation), *name = entry_text(creation->params, kind);
 
-	names_not_found(creation->account->launch.plugin->manifest->id, kind, name, err);
-	if (streq(kind, FORM_TEMPLATE))
-		error_suggest(err,
-		    "It was prepared, but is gone or in another account. Run `abx provider prepare` again, or "
-		    "`abx template rm %.80s`.",
-		    name);
+	if (streq(kind, FORM_CHECKPOINT))
+		return names_not_found(provider, kind, name, err);
+	js_foreach (entry, creation->untried) {
+		if (names_was_at(entry, creation->account)) {
+			names_not_found(provider, kind, name, err);
+			return error_suggest(err,
+			    "It was prepared here, but is gone. Prepare it again with --script or --dockerfile, or run "
+			    "`abx template rm %.80s`.",
+			    name);
+		}
+	}
+	return 0;
+}
+
+static void
+note_place(const struct creation *creation)
+{
+	struct abx_error err;
+
+	if (streq(entry_text(creation->trying, "kind"), FORM_TEMPLATE) &&
+	    names_note_place(creation->trying, creation->account) &&
+	    names_save(creation->account->launch.plugin->manifest->id, &err) < 0)
+		log_line("%s", err.msg);
 }
 
 static void
@@ -91,11 +110,7 @@ on_created(json_object *record, const struct abx_error *err, void *arg)
 	    err == NULL ? record_sandbox(record, creation->account->launch.plugin->manifest->id, &fault) : NULL;
 	const char *id = js_as_string(js_get(sandbox, "sandbox_id"));
 
-	if (err != NULL && err->code == ABX_NO_TEMPLATE && js_count(creation->untried) > 0) {
-		explain_missing(creation, &fault);
-		err = &fault;
-	}
-	if (err == &fault && creation->untried_count > 0) {
+	if (err != NULL && err->code == ABX_NO_TEMPLATE && creation->trying != NULL) {
 		send_create(creation);
 	} else if (sandbox == NULL) {
 		if (err == NULL)
@@ -109,6 +124,7 @@ on_created(json_object *record, const struct abx_error *err, void *arg)
 		/* If this fails the entry stays unsettled, and a repeat finds the sandbox by its tag. */
 		if (creation->keyed && ledger_write(&creation->key, sandbox, &fault) < 0)
 			log_line("%s", fault.msg);
+		note_place(creation);
 		roster_add(creation->account, js_get(sandbox, "info"),
 		    (int64_t)js_as_number(js_get(creation->params, "timeout")));
 		session_adopt(creation->account, record, creation->child);
@@ -133,12 +149,10 @@ resolve_name(struct creation *creation, json_object *params, struct abx_error *e
 			return -1;
 		creation->untried_count = js_count(creation->untried);
 	}
-	if (creation->untried_count == 0)
-		return streq(kind, FORM_CHECKPOINT) ? names_not_found(provider, kind, entry_text(params, kind), err)
-						    : 0;
-
-	json_object *entry = js_at(creation->untried, --creation->untried_count);
-	js_set(params, JS_REF(entry_text(entry, "form"), js_get(entry, "ref")));
+	creation->trying = creation->untried_count > 0 ? js_at(creation->untried, --creation->untried_count) : NULL;
+	if (creation->trying == NULL)
+		return check_unresolved(creation, provider, err);
+	js_set(params, JS_REF(entry_text(creation->trying, "form"), js_get(creation->trying, "ref")));
 	if (!js_has(params, FORM_CHECKPOINT) || (creation->child->capabilities & EPP_CHECKPOINTS))
 		return 0;
 	return error_set(err, ABX_UNSUPPORTED, "the provider %s does not support checkpoints", provider);

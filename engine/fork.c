@@ -185,7 +185,7 @@ on_source(json_object *record, const struct abx_error *err, void *arg)
 		chore_fail(chore, err);
 	else if (chore->capabilities & EPP_FORK)
 		step_call(&chore->step, "sandbox.fork", js_ref(fork->params), SNAPSHOT_TIMEOUT_MS, on_forked);
-	else if ((chore->entry = names_reserve(chore->provider, FORM_CHECKPOINT, FORM_CHECKPOINT, NULL, &failure)) ==
+	else if ((chore->entry = names_reserve(chore->account, FORM_CHECKPOINT, FORM_CHECKPOINT, NULL, &failure)) ==
 	    NULL)
 		chore_fail(chore, &failure);
 	else

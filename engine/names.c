@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "engine/digest.h"
 #include "engine/home.h"
 #include "engine/log.h"
 #include "epp/tree.h"
@@ -9,6 +10,7 @@
 #define NAMES_VERSION 1
 #define NAMES_FILE_MAX (128 * MIB)
 #define ENTRIES_MAX 10000
+#define PLACES_MAX 16
 #define TAG_RANDOM_LENGTH 24
 
 static json_object *loaded; /* by provider; only this engine writes the files */
@@ -90,6 +92,51 @@ names_save(const char *provider, struct abx_error *err)
 	return 0;
 }
 
+/* An account, less what often differs between two calls and never chooses the backend. */
+static struct digest
+place_of(const struct account *account)
+{
+	const struct settings *settings = &account->launch.settings;
+	json_object *config = js_copy(settings->config), *environment = js_copy(settings->environment);
+	auto_json json_object *place =
+	    js_object(JS_OWN("config", config), JS_REF("core", settings->core), JS_OWN("environment", environment));
+
+	js_remove(config, "network");
+	js_remove(config, "allow");
+	js_remove(environment, "SSH_AUTH_SOCK");
+	for (const char *const *name = CONNECTION_NETWORK_VARIABLES; *name != NULL; name++)
+		js_remove(environment, *name);
+
+	auto_json json_object *sorted = js_sorted(place);
+	return digest_text(js_print(sorted, NULL));
+}
+
+bool
+names_was_at(json_object *entry, const struct account *account)
+{
+	return js_has(js_get(entry, "places"), place_of(account).hex);
+}
+
+bool
+names_note_place(json_object *entry, const struct account *account)
+{
+	if (names_was_at(entry, account))
+		return false;
+
+	json_object *places = js_copy(js_get(entry, "places"));
+	if (js_count(places) >= PLACES_MAX)
+		js_remove(places, js_first_member(js_get(entry, "places")).key);
+	js_set(places, JS_BOOL(place_of(account).hex, true));
+	js_set(entry, JS_OWN("places", places));
+	return true;
+}
+
+void
+names_forget_place(json_object *entry, const struct account *account)
+{
+	js_remove(js_get(entry, "places"), place_of(account).hex);
+}
+
 static int
 check_room(json_object *entries, const char *intent, const char *kind, const char *name, struct abx_error *err)
 {
@@ -103,10 +150,13 @@ check_room(json_object *entries, const char *intent, const char *kind, const cha
 }
 
 json_object *
-names_reserve(const char *provider, const char *form, const char *kind, const char *name, struct abx_error *err)
+names_reserve(
+    const struct account *account, const char *form, const char *kind, const char *name, struct abx_error *err)
 {
+	const char *provider = account->launch.plugin->manifest->id;
 	json_object *entries = names_entries(provider, err);
-	auto_free char *intent = xformat("%s %s %s", provider, kind, name != NULL ? name : "");
+	auto_free char *intent =
+	    xformat("%s %s %s %s", provider, place_of(account).hex, kind, name != NULL ? name : "");
 	char tag[sizeof("abx-") + TAG_RANDOM_LENGTH];
 
 	if (entries == NULL || check_room(entries, intent, kind, name, err) < 0)
@@ -115,6 +165,8 @@ names_reserve(const char *provider, const char *form, const char *kind, const ch
 
 	json_object *entry = js_object(JS_STR("tag", tag), JS_STR("form", form), JS_STR("kind", kind),
 	    JS_STR("created_at", iso_time_format(wall_ms()).text));
+	if (streq(kind, FORM_TEMPLATE))
+		names_note_place(entry, account);
 	js_set(entries, JS_OWN(tag, entry));
 	if (names_save(provider, err) < 0) {
 		js_remove(entries, tag);

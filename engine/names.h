@@ -6,12 +6,14 @@
  *     form           "checkpoint" or "template": which of the provider's methods deal with it
  *     ref            the provider's; absent until it has answered
  *     kind, name     "checkpoint" or "template" to the user.  An entry with no name is there to be pruned
+ *     places         digests of the last connections that made or booted it
  *
- * A name has an entry for each account in which it was given.  Refs are unique, so the provider tells which is whose.
+ * A name has an entry for each account in which it was given.  Refs are unique, so the provider tells which is whose,
+ * whatever has become of keys and options.  Places only tell a template that is lost from one that is elsewhere.
  */
 #pragma once
 
-#include "epp/js.h"
+#include "engine/account.h"
 
 #define FORM_CHECKPOINT "checkpoint"
 #define FORM_TEMPLATE "template"
@@ -27,12 +29,17 @@ json_object *names_find(const char *provider, const char *kind, const char *name
 
 /*
  * Record a new entry before the provider hears of its tag.  It is busy, and so safe from pruning, until it is
- * released.  Only one can be busy for a name, which may be NULL and which it does not have yet.
+ * released.  An account can have only one busy for a name, which may be NULL and which it does not have yet.
  */
 json_object *names_reserve(
-    const char *provider, const char *form, const char *kind, const char *name, struct abx_error *err);
+    const struct account *account, const char *form, const char *kind, const char *name, struct abx_error *err);
 void names_release(json_object **entry);
 bool names_busy(json_object *entry);
+
+/* Whether the account has made or booted the entry.  Noting returns true if that is news, to be stored. */
+bool names_was_at(json_object *entry, const struct account *account);
+bool names_note_place(json_object *entry, const struct account *account);
+void names_forget_place(json_object *entry, const struct account *account);
 
 /* Store the changes to a provider's entries. */
 int names_save(const char *provider, struct abx_error *err);

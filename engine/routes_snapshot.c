@@ -68,6 +68,25 @@ in_stock(const struct naming *naming)
 	return found;
 }
 
+/*
+ * A template that is lost would hide the provider's own for good.  It keeps its name all the same: the connection may
+ * now lead elsewhere, and what has no name is pruned.  Returns how many there were.
+ */
+static int
+forget_lost(struct naming *naming, struct abx_error *err)
+{
+	struct chore *chore = &naming->chore;
+	int count = 0;
+
+	js_foreach (entry, naming->entries) {
+		if (snapshots_item(chore, entry) == NULL && names_was_at(entry, chore->account)) {
+			names_forget_place(entry, chore->account);
+			count++;
+		}
+	}
+	return count > 0 && names_save(chore->provider, err) < 0 ? -1 : count;
+}
+
 /* entry is NULL for one of the provider's own templates, and item for what has only just been made. */
 static json_object *
 describe(const char *kind, json_object *entry, json_object *item)
@@ -107,7 +126,10 @@ delete_replaced(struct chore *chore, const struct abx_error *)
 {
 	auto_json json_object *found = in_stock((struct naming *)chore);
 	auto_json json_object *replaced = js_array();
+	struct abx_error failure;
 
+	if (forget_lost((struct naming *)chore, &failure) < 0)
+		log_line("%s", failure.msg);
 	/* A backend may answer an unchanged build with the ref that it had. */
 	js_foreach (entry, found) {
 		if (streq(entry_text(entry, "ref"), entry_text(chore->entry, "ref")))
@@ -151,7 +173,7 @@ take_if_free(struct chore *chore, const struct abx_error *err)
 		error_suggest(&failure, "Choose another name, or send \"replace\": true or pass --replace.");
 		chore_fail(chore, &failure);
 	} else if ((chore->entry = names_reserve(
-			chore->provider, FORM_CHECKPOINT, naming->kind, naming->name, &failure)) == NULL) {
+			chore->account, FORM_CHECKPOINT, naming->kind, naming->name, &failure)) == NULL) {
 		chore_fail(chore, &failure);
 	} else {
 		snapshots_take(chore, naming->sandbox_id, give_name);
@@ -264,7 +286,7 @@ handle_build(struct request *req, struct abx_error *err)
 	if (read_name(req, &name, err) < 0 || epp_name_check(name, err) < 0 ||
 	    js_read(req->query, err, JS_FIELD("dockerfile", &dockerfile)) < 0 ||
 	    (build->notes = read_notes(req->query, err)) == NULL ||
-	    (build->entry = names_reserve(provider_of(req), FORM_TEMPLATE, FORM_TEMPLATE, name, err)) == NULL)
+	    (build->entry = names_reserve(req->account, FORM_TEMPLATE, FORM_TEMPLATE, name, err)) == NULL)
 		return -1;
 
 	auto_json json_object *params =
@@ -348,16 +370,12 @@ delete_found(struct chore *chore, const struct abx_error *err)
 	auto_json json_object *found = in_stock(naming);
 	bool is_template = streq(naming->kind, FORM_TEMPLATE);
 	struct abx_error failure;
+	int lost = err == NULL ? forget_lost(naming, &failure) : 0;
 
-	if (err != NULL) {
-		chore_fail(chore, err);
-	} else if (js_count(found) > 0) {
+	if (err != NULL || lost < 0) {
+		chore_fail(chore, err != NULL ? err : &failure);
+	} else if (js_count(found) > 0 || lost > 0) {
 		snapshots_delete(chore, found, chore_reply_ok);
-	} else if (is_template && js_count(naming->entries) > 0) {
-		/* The name of a template that is gone would hide the provider's own for good. */
-		js_foreach (entry, naming->entries)
-			js_remove(entry, "name");
-		chore_reply_ok(chore, names_save(chore->provider, &failure) < 0 ? &failure : NULL);
 	} else if (is_template && (chore->capabilities & EPP_TEMPLATES)) {
 		step_call(&chore->step, "template.delete", js_object(JS_STR("ref", naming->name)), SNAPSHOT_TIMEOUT_MS,
 		    on_own_deleted);

@@ -99,6 +99,26 @@ def test_two_accounts_have_a_name_each(plugin):
     assert (names(accounts["a"]), names(accounts["b"]), pruned(accounts["a"])) == (["v1"], [], [])
 
 
+def test_a_template_belongs_to_the_account_that_holds_it(plugin):
+    holder, other = (plugin.api.using(provider_options={"account": name}) for name in "ab")
+    ref = holder.create().post("/templates", name="base")["ref"]
+    other.create()
+    assert "checkpoint" not in plugin.params("sandbox.create")
+    with fails("E2001", status=404):
+        other.delete("/templates/base")
+    assert (pruned(holder), pruned(other), names(other, "templates")) == ([], [], [])
+
+    rotated = holder.using(api_key="new")
+    rotated.create()
+    assert plugin.params("sandbox.create")["checkpoint"] == ref
+    (plugin.data / "checkpoints-a" / ref).rename(plugin.data / "away")
+    with fails("E2001", status=404):
+        rotated.create()
+    rotated.delete("/templates/base")
+    (plugin.data / "away").rename(plugin.data / "checkpoints-a" / ref)
+    assert (pruned(holder), names(holder, "templates")) == ([], ["base"])
+
+
 def test_a_checkpoint_gets_its_name_though_its_client_hangs_up(plugin):
     box, body = plugin.api.create(), b'{"name": "v1"}'
     plugin.on("checkpoint.create", "hold(); result = usual()")
