@@ -20,6 +20,10 @@ static const struct {
 
 static _Atomic int64_t sweep_due_ms;
 
+/* A prune often starts the provider, and so a sweep.  It waits for that one, and tells what went. */
+static pthread_mutex_t sweep_lock = PTHREAD_MUTEX_INITIALIZER;
+static json_object *last_swept;
+
 static void
 sweep_by(int64_t when_ms)
 {
@@ -169,27 +173,36 @@ sweep_all(bool dry_run, json_object *swept, struct abx_error *err)
 int
 server_prune(struct epp_call *call, struct abx_error *err)
 {
-	json_object *items = js_array();
 	bool dry_run = false;
 
+	if (js_read(call->params, err, JS_FIELD("dry_run", &dry_run)) < 0)
+		return -1;
+	pthread_mutex_lock(&sweep_lock);
+
+	json_object *items = !dry_run && last_swept != NULL ? take(&last_swept) : js_array();
+	int status = sweep_all(dry_run, items, err);
+	pthread_mutex_unlock(&sweep_lock);
 	call->result = js_object(JS_OWN("items", items));
-	return js_read(call->params, err, JS_FIELD("dry_run", &dry_run)) < 0 ? -1 : sweep_all(dry_run, items, err);
+	return status;
 }
 
 static void *
 sweep_when_due(void *)
 {
 	for (;; sleep(1)) {
-		auto_json json_object *items = js_array();
 		struct abx_error err;
 
 		if (wall_ms() < sweep_due_ms)
 			continue;
 		sweep_due_ms = wall_ms() + SWEEP_PERIOD_MS;
-		if (sweep_all(false, items, &err) < 0) {
+		pthread_mutex_lock(&sweep_lock);
+		js_release(&last_swept);
+		last_swept = js_array();
+		if (sweep_all(false, last_swept, &err) < 0) {
 			fprintf(stderr, "expired servers may still be running: %s\n", err.msg);
 			sweep_by(wall_ms() + SWEEP_RETRY_MS);
 		}
+		pthread_mutex_unlock(&sweep_lock);
 		folder_sweep();
 	}
 	return NULL;

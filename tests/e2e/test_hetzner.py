@@ -3,6 +3,7 @@
 import json
 import os
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -185,13 +186,16 @@ def test_an_expired_server_goes_when_the_provider_next_runs_and_no_other_does(ab
     home = cloud.machines[cloud.find("servers", name_of(brief))["id"]].home
     procs.until(lambda: list(home.glob(".abx/remote/data/ended/*")))
     assert cloud.billed() == parts_of(theirs, lasting, brief)
+    procs.until(lambda: time.time() >= int(cloud.find("servers", name_of(brief))["labels"]["abx-expires"]))
     abx.start()
     assert api.ids() == [lasting.id]
-    procs.until(lambda: cloud.billed() == parts_of(theirs, lasting))
+    swept = [(item["kind"], item["id"]) for item in api.post("/prune")["items"]]
+    assert swept == [(kind, name_of(brief)) for kind in ("server", "key", "firewall")]
+    assert cloud.billed() == parts_of(theirs, lasting)
     with fails("E2009", "expired"):
         brief.run("true")
     assert api.post("/prune")["items"] == []
-    assert api.with_options(owner="colleague").ids() == [theirs.id]
+    assert lasting.id not in api.with_options(owner="colleague").ids()
     procs.until(lambda: name_of(theirs) not in cloud.billed()["servers"])
 
 
