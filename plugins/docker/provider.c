@@ -25,6 +25,15 @@ configure(json_object *config, const char *data_dir, struct abx_error *err)
 	return tether_configure(config, data_dir, err);
 }
 
+static int
+kill_and_tidy(struct epp_call *call, struct abx_error *err)
+{
+	if (sandbox_kill(call, err) < 0)
+		return -1;
+	snapshot_tidy();
+	return 0;
+}
+
 int
 main(int argc, char **argv)
 {
@@ -33,7 +42,7 @@ main(int argc, char **argv)
 		{ "sandbox.get", .run = sandbox_get },
 		{ "sandbox.connect", .run = sandbox_get },
 		{ "sandbox.list", .run = sandbox_list },
-		{ "sandbox.kill", .run = sandbox_kill },
+		{ "sandbox.kill", .run = kill_and_tidy },
 		{ "sandbox.set_timeout", .run = sandbox_change },
 		{ "sandbox.pause", .run = sandbox_change },
 		{ "sandbox.resume", .run = sandbox_change },

@@ -4,6 +4,7 @@
 #include "plugins/docker/errand.h"
 #include "plugins/docker/image.h"
 #include "plugins/docker/sandbox.h"
+#include "plugins/docker/snapshot.h"
 #include "plugins/docker/volume.h"
 
 /* With a failure, its message and suggestion stand for the detail and the fix. */
@@ -108,6 +109,17 @@ prune_volumes(struct epp_call *call, bool dry_run, json_object *items, struct ab
 	return unused != NULL ? 0 : -1;
 }
 
+static int
+prune_images(bool dry_run, json_object *items, struct abx_error *err)
+{
+	auto_json json_object *names = js_array();
+	int status = snapshot_collect(dry_run, names, err);
+
+	js_foreach (name, names)
+		add_item(items, "image", js_as_text(name), "it was deleted, and its last sandbox has ended");
+	return status;
+}
+
 int
 upkeep_prune(struct epp_call *call, struct abx_error *err)
 {
@@ -118,7 +130,8 @@ upkeep_prune(struct epp_call *call, struct abx_error *err)
 	json_object *items = js_array();
 
 	call->result = js_object(JS_OWN("items", items));
-	if (containers == NULL || prune_containers(containers, dry_run, items, err) < 0)
+	if (containers == NULL || prune_containers(containers, dry_run, items, err) < 0 ||
+	    prune_images(dry_run, items, err) < 0)
 		return -1;
 	return prune_volumes(call, dry_run, items, err);
 }
