@@ -2,6 +2,7 @@
 #include "cli/cmd.h"
 #include "cli/http.h"
 #include "cli/output.h"
+#include "cli/recipe.h"
 
 static int
 handle_create(struct invocation *inv, struct abx_error *err)
@@ -39,6 +40,17 @@ handle_list(struct invocation *inv, struct abx_error *err)
 	return 0;
 }
 
+/* A prepared template may have stood over one of the provider's own, other than the base that all have. */
+static bool
+uncovers_template(const struct connection *connection, const char *name)
+{
+	auto_json json_object *answer = NULL;
+	struct abx_error only_a_hint;
+
+	return !streq(name, "base") && http_call(connection, &answer, &only_a_hint, "GET", "/templates") == 0 &&
+	    recipe_find(js_get(answer, "templates"), name) != NULL;
+}
+
 int
 cmd_delete_named(const struct invocation *inv, const char *kind, struct abx_error *err)
 {
@@ -50,7 +62,11 @@ cmd_delete_named(const struct invocation *inv, const char *kind, struct abx_erro
 		return error_set(err, ABX_BAD_VALUE, "\"%s\" cannot name a %s", name, kind);
 	if (connection_open(&connection, inv, NULL, err) < 0 || http_call(&connection, NULL, err, "DELETE", route) < 0)
 		return -1;
-	output_success(NULL, "Deleted the %s %s", kind, operand(inv, 0));
+	if (streq(kind, "template") && uncovers_template(&connection, operand(inv, 0)))
+		output_success(
+		    NULL, "Deleted the prepared template %s; the provider's own of that name remains", operand(inv, 0));
+	else
+		output_success(NULL, "Deleted the %s %s", kind, operand(inv, 0));
 	return 0;
 }
 
@@ -107,7 +123,7 @@ const struct command cmd_fork = {
 	.name = "fork",
 	.summary = "Make copies of a sandbox, and print their ids",
 	ID_OPERAND,
-	.flags = FLAGS(FLAG("count", 'n', FLAG_INT, "N", "How many (default: 1)", .min = 1),
+	.flags = FLAGS(FLAG("count", 'n', FLAG_INT, "N", "How many (default: 1)", .min = 1, .max = EPP_FORK_MAX),
 	    FLAG("timeout", 't', FLAG_INT, "S", "Their lifetime (default: 300)", .min = 1, .max = EPP_LIFETIME_MAX_S),
 	    FLAG("metadata", 'm', FLAG_PAIRS, "KEY=VALUE", "Label them, over the labels of the original")),
 	.handler = handle_fork,

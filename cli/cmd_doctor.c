@@ -206,7 +206,8 @@ check_unread_keys(struct report *report, const struct plugin *plugin)
 }
 
 static void
-check_freshness(struct report *report, const char *provider, json_object *template, json_object *templates)
+check_freshness(
+    struct report *report, const struct connection *connection, json_object *template, json_object *templates)
 {
 	const char *name = js_as_text(js_get(template, "name"));
 	struct abx_error err;
@@ -216,12 +217,13 @@ check_freshness(struct report *report, const char *provider, json_object *templa
 	if (recipe == NULL)
 		return;
 
-	bool readable = recipe_fingerprint(recipe, name, templates, &now, &err) == 0;
+	bool readable = recipe_fingerprint(connection, recipe, name, templates, &now, &err) == 0;
 	bool fresh = readable && streq(now.hex, js_as_text(js_get(template, "fingerprint")));
 	auto_free char *detail = !readable
 	    ? xformat("%s may be stale: %s", name, err.msg)
-	    : xformat("%s is %s", name, fresh ? "up to date" : "stale: its inputs have changed");
-	auto_free char *fix = xformat("Run `abx provider prepare %s --name %s`%s.", provider, name,
+	    : xformat(
+		  "%s is %s", name, fresh ? "up to date" : "stale: its files, or what it starts from, have changed");
+	auto_free char *fix = xformat("Run `abx provider prepare %s --name %s`%s.", connection->provider, name,
 	    readable ? "" : " with the inputs where they are now");
 	add_row(report, "template", fresh ? "ok" : "warn", detail, fresh ? NULL : fix);
 }
@@ -238,7 +240,7 @@ check_prepared(struct report *report, const struct connection *connection)
 	    (js_count(js_get(prepared, "templates")) > 0 && http_call(connection, &all, &err, "GET", "/templates") < 0))
 		add_outcome(report, "template", -1, NULL, &err);
 	js_foreach (template, js_get(all, "templates"))
-		check_freshness(report, connection->provider, template, js_get(all, "templates"));
+		check_freshness(report, connection, template, js_get(all, "templates"));
 }
 
 static void

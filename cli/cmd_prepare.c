@@ -17,14 +17,16 @@
 #define SAID_SHOWN 600
 
 /* This needs nothing of the provider but commands, and leaves nothing in the template. */
-static const char run_script[] = "f=${TMPDIR:-/tmp}/abx-setup.$$; printf %s \"$1\" >\"$f\" || exit; "
-				 "case $1 in '#!'*) chmod +x \"$f\" && \"$f\" ;; *) /bin/sh -e \"$f\" ;; esac; "
-				 "status=$?; rm -f \"$f\"; exit $status";
+static const char run_script[] =
+    "f=${TMPDIR:-/tmp}/abx-setup.$$; printf %s \"$1\" >\"$f\" || exit; "
+    "case $1 in '#!'*) command -p chmod +x \"$f\" && \"$f\" ;; *) /bin/sh -e \"$f\" ;; esac; "
+    "status=$?; command -p rm -f \"$f\"; exit $status";
 
 struct preparation {
 	struct connection connection;
 	const char *name;
 	json_object *recipe, *made;
+	json_object *templates; /* borrowed */
 	struct digest fingerprint;
 };
 
@@ -34,6 +36,16 @@ preparation_release(struct preparation *preparation)
 	connection_release(&preparation->connection);
 	js_release(&preparation->recipe);
 	js_release(&preparation->made);
+}
+
+static int
+take_fingerprint(struct preparation *preparation, struct abx_error *err)
+{
+	struct connection provider = preparation->connection;
+
+	provider.reference = NULL; /* its templates, not the sandbox's route */
+	return recipe_fingerprint(
+	    &provider, preparation->recipe, preparation->name, preparation->templates, &preparation->fingerprint, err);
 }
 
 static int
@@ -64,6 +76,9 @@ build(struct preparation *preparation, struct abx_error *err)
 static int
 plan_job(struct job *job, json_object *recipe, int64_t timeout_s, struct abx_error *err)
 {
+	if (!js_has(recipe, "script"))
+		return 0;
+
 	const char *path = js_as_text(js_get(recipe, "script"));
 	size_t len;
 	auto_free char *text = read_file_at(AT_FDCWD, path, SCRIPT_MAX, &len);
@@ -74,6 +89,7 @@ plan_job(struct job *job, json_object *recipe, int64_t timeout_s, struct abx_err
 		error_set(err, ABX_BAD_VALUE, "%s is not UTF-8 text of at most %zu KiB", path, SCRIPT_MAX / KIB);
 		return error_suggest(err, "Send it with --upload, and run it from a short script.");
 	}
+	js_release(&job->request);
 	job->request = js_object(JS_STR("cmd", "/bin/sh"),
 	    JS_OWN("args", js_strings(JS_CHOICES("-c", run_script, "sh", text_as_saved(text)))),
 	    JS_STR("encoding", "base64"), JS_INT("timeout", timeout_s),
@@ -91,7 +107,7 @@ run_and_save(struct preparation *preparation, struct job *job, struct abx_error 
 		if (upload(job->connection, js_as_text(js_at(uploads, i)), js_as_text(js_at(uploads, i + 1)), err) < 0)
 			return -1;
 
-	int status = job_run(job, err);
+	int status = job->request != NULL ? job_run(job, err) : 0;
 	if (status > 0) {
 		error_set(err, ABX_EXECUTION, "the set-up script exited with %d%s%s", status, said->len > 0 ? ": " : "",
 		    buf_text(said) + said->len - min_size(said->len, SAID_SHOWN));
@@ -125,26 +141,34 @@ bake(struct preparation *preparation, int64_t timeout_s, struct abx_error *err)
 	    sandbox_create_as(connection, body, NULL, err) < 0)
 		return -1;
 
-	int status = renewable ? lease_start(&lease, err) : 0;
-	if (status == 0)
-		status = run_and_save(preparation, &job, err);
+	/* The create may have pulled the image, and taken long: the inputs are read again. */
+	int status = (renewable && lease_start(&lease, err) < 0) || take_fingerprint(preparation, err) < 0 ||
+		plan_job(&job, preparation->recipe, timeout_s, err) < 0
+	    ? -1
+	    : run_and_save(preparation, &job, err);
 	worker_stop(&lease.worker);
 	sandbox_discard(connection);
 	return status;
 }
 
+static bool
+names_inputs(const struct invocation *inv)
+{
+	return flag_given(inv, "script") || flag_given(inv, "dockerfile") || flag_given(inv, "from");
+}
+
 static json_object *
 choose_recipe(struct invocation *inv, json_object *existing, struct abx_error *err)
 {
-	if (flag_given(inv, "script") || flag_given(inv, "dockerfile"))
+	if (names_inputs(inv))
 		return recipe_from_flags(inv, err);
 
 	auto_json json_object *recorded = recipe_of(existing, err);
-	for (const char *const *flag = JS_CHOICES("context", "from", "upload", "env", "user"); *flag != NULL; flag++)
+	for (const char *const *flag = JS_CHOICES("context", "upload", "env", "user"); *flag != NULL; flag++)
 		if (flag_given(inv, *flag))
 			js_release(&recorded);
 	if (recorded == NULL) {
-		error_set(err, ABX_BAD_VALUE, "give --script or --dockerfile");
+		error_set(err, ABX_BAD_VALUE, "give --script or --dockerfile, or --from alone");
 		invocation_misuse(inv, err);
 	}
 	return take(&recorded);
@@ -179,15 +203,14 @@ handle_prepare(struct invocation *inv, struct abx_error *err)
 	js_set(inv->flags, JS_OPTIONAL(JS_STR("provider", operand(inv, 0))));
 	if (epp_name_check(preparation.name, err) < 0 || connection_open(&preparation.connection, inv, NULL, err) < 0)
 		return -1;
-	if (!flag_given(inv, "script") && !flag_given(inv, "dockerfile") && !flag_given(inv, "name") &&
-	    package_prepares(&preparation.connection))
+	if (!names_inputs(inv) && !flag_given(inv, "name") && package_prepares(&preparation.connection))
 		return package_prepare(&preparation.connection, flag_given(inv, "force"), err);
 	if (http_call(&preparation.connection, &answer, err, "GET", "/templates") < 0)
 		return -1;
+	preparation.templates = js_get(answer, "templates");
 
-	json_object *templates = js_get(answer, "templates"), *existing = recipe_find(templates, preparation.name);
-	if ((preparation.recipe = choose_recipe(inv, existing, err)) == NULL ||
-	    recipe_fingerprint(preparation.recipe, preparation.name, templates, &preparation.fingerprint, err) < 0)
+	json_object *existing = recipe_find(preparation.templates, preparation.name);
+	if ((preparation.recipe = choose_recipe(inv, existing, err)) == NULL || take_fingerprint(&preparation, err) < 0)
 		return -1;
 	if (!flag_given(inv, "force") &&
 	    streq(js_as_text(js_get(existing, "fingerprint")), preparation.fingerprint.hex)) {
@@ -206,7 +229,7 @@ const struct command cmd_prepare = {
 	.name = "prepare",
 	.summary = "Bake a template from a set-up script or a Dockerfile",
 	.details =
-	    "It does nothing while the inputs are unchanged. With neither --script nor --dockerfile, it repeats\n"
+	    "It does nothing while the inputs are unchanged. With no --script, --from or --dockerfile, it repeats\n"
 	    "the template's last preparation. With --quiet it prints only the provider's own reference.",
 	.operands = "[PROVIDER]",
 	.max_operands = 1,

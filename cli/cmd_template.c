@@ -55,7 +55,8 @@ pull(const char *image, bool insecure, struct abx_error *err)
 	auto_free char *scratch = home_path("pull-XXXXXX");
 	auto_buf struct buf said = { 0 };
 
-	for (const char *const *prefix = JS_CHOICES("docker://", "docker-daemon:", "containers-storage:", "oci:");
+	for (const char *const *prefix = JS_CHOICES(
+		 "docker://", "docker-daemon:", "docker-archive:", "containers-storage:", "oci:", "oci-archive:");
 	     *prefix != NULL; prefix++)
 		has_transport |= has_prefix(image, *prefix);
 	if (mkdtemp(scratch) == NULL)

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "cli/dockerignore.h"
+#include "cli/http.h"
 #include "cli/transfer.h"
 
 #define RECIPE_VERSION 1
@@ -45,11 +46,12 @@ add_script(json_object *recipe, const struct invocation *inv, struct abx_error *
 {
 	auto_strv struct strv plan = { 0 };
 	json_object *uploads = js_array();
+	bool has_script = flag_given(inv, "script");
 
-	js_set(recipe, JS_OWN("script", absolute(flag_text(inv, "script", ""), err)),
+	js_set(recipe, JS_OPTIONAL(JS_OWN("script", has_script ? absolute(flag_text(inv, "script", ""), err) : NULL)),
 	    JS_STR("from", flag_text(inv, "from", "base")), JS_OWN("uploads", uploads),
 	    JS_OWN("envs", js_copy(flag_value(inv, "env"))), JS_REF("user", flag_value(inv, "user")));
-	if (js_get(recipe, "script") == NULL || upload_plan(&plan, inv, err) < 0)
+	if ((has_script && !js_has(recipe, "script")) || upload_plan(&plan, inv, err) < 0)
 		return -1;
 
 	/* A symlink is uploaded under its own name. */
@@ -73,8 +75,10 @@ recipe_from_flags(struct invocation *inv, struct abx_error *err)
 					      : JS_CHOICES("context");
 	     *flag != NULL; flag++) {
 		if (flag_given(inv, *flag)) {
-			error_set(
-			    err, ABX_BAD_VALUE, "--%s does not go with --%s", *flag, builds ? "dockerfile" : "script");
+			error_set(err, ABX_BAD_VALUE, "--%s does not go with --%s", *flag,
+			    builds                          ? "dockerfile"
+				: flag_given(inv, "script") ? "script"
+							    : "from");
 			invocation_misuse(inv, err);
 			return NULL;
 		}
@@ -174,6 +178,7 @@ add_script_inputs(json_object *inputs, json_object *recipe, json_object *origin,
 	json_object *uploads = js_get(recipe, "uploads");
 
 	js_set(inputs, JS_REF("from", js_get(recipe, "from")), JS_REF("from_made", js_get(origin, "created_at")),
+	    JS_OPTIONAL(JS_REF("from_fingerprint", js_get(origin, "fingerprint"))),
 	    JS_REF("envs", js_get(recipe, "envs")), JS_REF("user", js_get(recipe, "user")));
 	for (size_t i = 0; i < js_count(uploads); i += 2) {
 		const char *local = js_as_text(js_at(uploads, i));
@@ -183,19 +188,37 @@ add_script_inputs(json_object *inputs, json_object *recipe, json_object *origin,
 		if (add_tree(inputs, key, local, NULL, err) < 0)
 			return -1;
 	}
-	return add_tree(inputs, "script", js_as_text(js_get(recipe, "script")), NULL, err);
+	return js_has(recipe, "script") ? add_tree(inputs, "script", js_as_text(js_get(recipe, "script")), NULL, err)
+					: 0;
+}
+
+/* What the script starts from, or NULL if the provider does not say.  It may know an image that it does not list. */
+static int
+find_origin(const struct connection *connection, const char *from, json_object *listed, json_object **ret_origin,
+    struct abx_error *err)
+{
+	auto_free char *escaped = http_escape(from);
+	auto_free char *query = xformat("stock=%s", escaped);
+	auto_json json_object *answer = NULL;
+
+	if (listed == NULL && http_call(connection, &answer, err, "GET", "/templates", .query = query) < 0)
+		return -1;
+	*ret_origin = js_ref(listed ?: recipe_find(js_get(answer, "templates"), from));
+	return 0;
 }
 
 int
-recipe_fingerprint(
-    json_object *recipe, const char *name, json_object *templates, struct digest *ret_digest, struct abx_error *err)
+recipe_fingerprint(const struct connection *connection, json_object *recipe, const char *name, json_object *templates,
+    struct digest *ret_digest, struct abx_error *err)
 {
 	const char *from = js_as_text(js_get(recipe, "from"));
+	json_object *listed = streq(from, name) ? NULL : recipe_find(templates, from);
 	auto_json json_object *inputs = js_object();
+	auto_json json_object *origin = NULL;
 
-	if ((js_has(recipe, "dockerfile") ? add_context(inputs, recipe, err)
-					  : add_script_inputs(inputs, recipe,
-						streq(from, name) ? NULL : recipe_find(templates, from), err)) < 0)
+	if (js_has(recipe, "dockerfile") ? add_context(inputs, recipe, err) < 0
+					 : find_origin(connection, from, listed, &origin, err) < 0 ||
+		    add_script_inputs(inputs, recipe, origin, err) < 0)
 		return -1;
 
 	auto_json json_object *sorted = js_sorted(inputs);

@@ -478,6 +478,7 @@ paths:
       summary: The provider's templates, and those that were saved or built
       parameters:
         - {name: prepared, in: query, description: Only the saved and built ones, schema: {type: boolean}}
+        - {name: stock, in: query, description: Only the provider's own template of this name, schema: {type: string}}
       responses:
         "200":
           description: By name

@@ -7,7 +7,6 @@
 #include "engine/roster.h"
 #include "engine/snapshots.h"
 
-#define FORK_COUNT_MAX 100
 #define LANES_MAX 8
 
 struct fork {
@@ -198,7 +197,7 @@ fork_sandbox(struct request *req, struct abx_error *err)
 	int64_t count = 1, timeout = quota.default_lifetime_s;
 	json_object *metadata = NULL;
 
-	if (js_read(req->body, err, JS_FIELD("count", &count, .min = 1, .max = FORK_COUNT_MAX),
+	if (js_read(req->body, err, JS_FIELD("count", &count, .min = 1, .max = EPP_FORK_MAX),
 		JS_FIELD("timeout", &timeout, .min = 1, .max = EPP_LIFETIME_MAX_S),
 		JS_FIELD("metadata", &metadata, .shape = JS_STRING_MAP)) < 0 ||
 	    create_check_metadata(metadata, err) < 0 || quota_admit(req->body, count, err) < 0)

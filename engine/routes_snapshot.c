@@ -102,7 +102,7 @@ describe(const char *kind, json_object *entry, json_object *item)
 		js_set(
 		    row, JS_REF("sandbox_id", js_get(entry, "sandbox_id")), JS_REF("memory", js_get(entry, "memory")));
 	else
-		js_set(row, JS_REF("fingerprint", js_get(entry, "fingerprint")),
+		js_set(row, JS_STR("fingerprint", js_as_string(js_get(source, "fingerprint"))),
 		    JS_REF("recipe", js_get(entry, "recipe")));
 	return row;
 }
@@ -332,15 +332,37 @@ reply_list(struct chore *chore, const struct abx_error *err)
 	    chore, 200, js_object(JS_OWN(streq(naming->kind, FORM_CHECKPOINT) ? "checkpoints" : "templates", rows)));
 }
 
+static void
+reply_own(struct chore *chore, const struct abx_error *err)
+{
+	if (err != NULL) {
+		chore_fail(chore, err);
+		return;
+	}
+
+	json_object *item = snapshots_item(chore, js_at(((struct naming *)chore)->entries, 0)), *rows = js_array();
+	if (item != NULL)
+		js_append(rows, describe(FORM_TEMPLATE, NULL, item));
+	chore_reply(chore, 200, js_object(JS_OWN("templates", rows)));
+}
+
 static int
 handle_list(struct request *req, struct abx_error *err)
 {
 	bool only_prepared = false;
+	const char *stock = NULL;
 	struct naming *naming =
-	    js_read_text(req->query, err, JS_FIELD("prepared", &only_prepared)) < 0 ? NULL : naming_begin(req, "", err);
+	    js_read_text(req->query, err, JS_FIELD("prepared", &only_prepared), JS_FIELD("stock", &stock)) < 0
+	    ? NULL
+	    : naming_begin(req, "", err);
 
 	if (naming == NULL)
 		return -1;
+	if (stock != NULL && streq(naming->kind, FORM_TEMPLATE)) {
+		js_append(naming->entries, js_object(JS_STR("form", FORM_TEMPLATE), JS_STR("ref", stock)));
+		snapshots_survey(&naming->chore, naming->entries, NULL, reply_own);
+		return 0;
+	}
 	js_foreach_member (entry, names_entries(naming->chore.provider, err))
 		if (js_has(entry.value, "name") && streq(entry_text(entry.value, "kind"), naming->kind))
 			js_append(naming->entries, js_ref(entry.value));

@@ -7,6 +7,7 @@
 #define EPP_CONTRACT_VERSION 1
 #define EPP_LINE_MAX (8 * MIB) /* of a plugin's output, LF excluded */
 #define EPP_NAME_MAX 64        /* of a checkpoint or template */
+#define EPP_FORK_MAX 100
 #define EPP_LIFETIME_MAX_S 86400
 #define EPP_LIFETIME_DEFAULT_S 300
 #define EPP_COMMAND_TIMEOUT_DEFAULT_S 60

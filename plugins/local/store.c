@@ -73,7 +73,7 @@ not_found(const char *shelf, const char *name, struct abx_error *err)
 {
 	const char *kind = streq(shelf, STORE_TEMPLATES) ? "template" : "checkpoint";
 
-	error_set(err, ABX_NO_TEMPLATE, "the provider local has no %s \"%.80s\"", kind, name);
+	error_set(err, ABX_NO_TEMPLATE, "there is no %s \"%.80s\"", kind, name);
 	return error_suggest(err,
 	    "Run `abx %s list`. \"base\" has this machine's programs, and `abx template import` adds an image.", kind);
 }

@@ -301,15 +301,36 @@ def test_checkpoints_and_forks_keep_files_user_envs_and_limits_and_prune_takes_o
     for name, labels in ("abx-guest-old", owner), ("abx-guest-theirs", {"abx.owner": "b" * 20}):
         dockerd.call("POST", "/volumes/create", {"Name": name, "Labels": labels})
     fork.delete()
-    assert "abx-guest-old" in ok(abx, "prune", "--dry-run")
+    assert len(set(dockerd.images()) - images) == 1
+    assert [row["ID"] for row in json.loads(ok(abx, "prune", "--dry-run", "--json"))] == ["abx-guest-old"]
     assert "abx-guest-old" in dockerd.volumes()
     ok(abx, "prune")
     assert restored.read("note") == b"saved"
     assert len(set(dockerd.images()) - images) == 1
-    restored.delete()
-    ok(abx, "prune")
+    dockerd.call("DELETE", f"/containers/abx-{restored.id}", force=1)
+    procs.until(lambda: dockerd.containers() == [])
+    assert "abx-deleted" in ok(abx, "prune")
     assert set(dockerd.images()) == images
     assert {"abx-guest-old", "abx-guest-theirs"} & set(dockerd.volumes()) == {"abx-guest-theirs"}
+
+
+def test_what_would_lose_a_volumes_files_is_refused(api, dockerd):
+    dockerd.import_image("database", busybox_files(), "VOLUME /data")
+    box, images = api.create(template="database"), dockerd.images()
+    for route, body in ("/checkpoints", {"name": "c"}), ("/templates", {"name": "t"}), ("/fork", {}):
+        with fails("E8004", "VOLUME /data"):
+            box.post(route, **body)
+    assert sorted(dockerd.images()) == sorted(images)
+
+
+def test_a_template_is_stale_once_its_image_is_replaced(abx, api, dockerd):
+    dockerd.import_image("moving", busybox_files())
+    ok(abx, "provider", "prepare", "--from", "moving")
+    assert "is up to date" in ok(abx, "provider", "prepare")
+    dockerd.import_image("moving", busybox_files(), "ENV A=new")
+    assert "base is stale" in abx.cli("provider", "doctor").stdout
+    assert "is prepared" in ok(abx, "provider", "prepare")
+    assert api.create().sh("echo $A") == "new\n"
 
 
 def test_prepare_bakes_a_script_or_a_dockerfile(abx, api):

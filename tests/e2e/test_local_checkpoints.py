@@ -110,6 +110,20 @@ def test_forks_by_the_cli(abx, api):
 
 
 @pytest.mark.each_user
+def test_a_script_may_be_given_a_path_without_the_usual_programs(abx, api):
+    (abx.work / "setup.sh").write_text("#!/bin/sh\necho made >file\n")
+    ok(abx, "provider", "prepare", "--script", "setup.sh", "-e", "PATH=/opt/x")
+    assert api.create(envs={"PATH": "/usr/bin:/bin"}).sh("cat file; echo /tmp/*") == "made\n/tmp/*\n"
+
+
+def test_an_inherited_folder_is_renamed_once_it_has_been_copied(abx, api):
+    box = api.create()
+    box.sh("mkdir -p repo/d; echo 1 >repo/d/f; ln repo/d/f repo/g")
+    fork = api.sandbox(box.post("/fork")["sandboxes"][0]["sandbox_id"])
+    fork.sh("cp -a repo new && rm -rf repo && mv new repo")
+    assert fork.sh("""cd repo; python3 -c 'import os; os.rename("d", "e")'; echo 2 >>g; cat e/f""") == "1\n2\n"
+
+
 def test_a_prepared_base_is_baked_once_and_reported_when_stale(abx, api):
     (script := abx.work / "setup.sh").write_bytes(b"\xef\xbb\xbfecho baking\r\ncat list >>installed\r\n")
     (abx.work / "list").write_text("one\n")

@@ -79,6 +79,12 @@ def test_an_image_comes_from_a_registry_through_skopeo(abx, api, clients):
     assert not list(abx.state.glob("pull-*"))
 
 
+def test_an_archive_may_be_named_as_skopeo_spells_it(abx, api, clients):
+    (abx.work / "save.tar").write_bytes(tar(docker_save(*LAYERS, **CONFIG)))
+    ok(abx, "template", "import", "image", "docker-archive:save.tar")
+    check_image(api.create(template="image"))
+
+
 @pytest.mark.each_user
 def test_a_root_file_system_is_copy_on_write(abx, api):
     files = system() | {"data": "shared", "secret": Node(mode=0), "dev/null": Node(tarfile.CHRTYPE)}

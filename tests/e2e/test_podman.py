@@ -9,6 +9,7 @@ from test_docker import (  # noqa: F401
     test_checkpoints_and_forks_keep_files_user_envs_and_limits_and_prune_takes_only_leftovers,
     test_commands_get_the_images_user_folder_and_environment,
     test_limits_reach_the_kernel_and_the_network_is_off,
+    test_what_would_lose_a_volumes_files_is_refused,
 )
 
 

@@ -252,6 +252,15 @@ def test_a_dockerfile_becomes_the_providers_own_template_once(abx, plugin):
     assert stored(plugin, "template") == []
 
 
+def test_deleting_a_prepared_template_tells_of_the_one_beneath(abx, plugin):
+    plugin.api.create().post("/templates", name="py")
+    (plugin.data / "templates-").mkdir()
+    (plugin.data / "templates-/py").touch()
+    assert "own of that name remains" in cli(abx, "template", "rm", "py")
+    assert "remains" not in cli(abx, "template", "rm", "py")
+    assert names(plugin.api, "templates") == []
+
+
 def test_a_prepared_base_that_is_gone_is_an_error_until_it_is_removed(abx, plugin):
     plugin.api.create().post("/templates", name="base")
     (plugin.data / "checkpoints-" / stored(plugin)[0]).unlink()
