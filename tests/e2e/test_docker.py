@@ -314,13 +314,19 @@ def test_checkpoints_and_forks_keep_files_user_envs_and_limits_and_prune_takes_o
     assert {"abx-guest-old", "abx-guest-theirs"} & set(dockerd.volumes()) == {"abx-guest-theirs"}
 
 
-def test_what_would_lose_a_volumes_files_is_refused(api, dockerd):
+def test_what_would_lose_a_volumes_files_is_refused(abx, api, dockerd):
     dockerd.import_image("database", busybox_files(), "VOLUME /data")
     box, images = api.create(template="database"), dockerd.images()
     for route, body in ("/checkpoints", {"name": "c"}), ("/templates", {"name": "t"}), ("/fork", {}):
         with fails("E8004", "VOLUME /data"):
             box.post(route, **body)
     assert sorted(dockerd.images()) == sorted(images)
+
+    (abx.work / "Dockerfile").write_text("FROM scratch\nCOPY --from=database / /\n")
+    ok(abx, "provider", "prepare", "--name", "flat", "--dockerfile", "Dockerfile")
+    box = api.create(template="flat")
+    box.sh("mkdir -p /data; echo kept >/data/db")
+    assert api.sandbox(box.post("/fork")["sandboxes"][0]["sandbox_id"]).sh("cat /data/db") == "kept\n"
 
 
 def test_a_template_is_stale_once_its_image_is_replaced(abx, api, dockerd):

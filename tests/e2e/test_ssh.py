@@ -297,3 +297,16 @@ def test_network_and_allow_are_enforced_on_the_machine(island, island_sshd):
     sandbox = island.create("--network", "internet", "--allow", "10.1.2.3")
     assert island.reached(sandbox, {public, listed, private}) == {public, listed}
     assert island.reached(island.create(), {public, listed, private}) == set()
+
+
+def test_a_prepared_base_belongs_to_its_own_place(api, sshd):
+    here = api.connection["provider_options"]
+    elsewhere = api.using(provider_options=here | {"folder": "elsewhere"})
+    box = api.create()
+    box.sh("echo prepared >x")
+    box.post("/templates", name="base")
+    assert elsewhere.create().sh("ls") == ""
+    with fails("ValueError", "built in"):
+        elsewhere.delete("/templates/base")
+    assert api.post("/prune")["items"] == []
+    assert api.using(provider_options=here | {"max_processes": "500"}).create().sh("cat x") == "prepared\n"
