@@ -4,7 +4,9 @@ plugins_cloud_libcloud_a_SOURCES = \
 	plugins/cloud/cell.c plugins/cloud/cell.h \
 	plugins/cloud/cloud.h \
 	plugins/cloud/image.c plugins/cloud/image.h \
+	plugins/cloud/doctor.c \
 	plugins/cloud/lane.c plugins/cloud/lane.h \
+	plugins/cloud/memo.c plugins/cloud/memo.h \
 	plugins/cloud/message.c plugins/cloud/message.h \
 	plugins/cloud/owner.c plugins/cloud/owner.h \
 	plugins/cloud/reply.c plugins/cloud/reply.h \
@@ -12,8 +14,10 @@ plugins_cloud_libcloud_a_SOURCES = \
 	plugins/cloud/shell_commands.c plugins/cloud/shell_commands.h \
 	plugins/cloud/shell_files.c plugins/cloud/shell_files.h \
 	plugins/cloud/shell_script.c plugins/cloud/shell_script.h \
+	plugins/cloud/wish.c plugins/cloud/wish.h \
 	plugins/cloud/wrapper.c plugins/cloud/wrapper.h \
 	plugins/cloud/stream.c \
+	plugins/cloud/terminal.c plugins/cloud/terminal.h \
 	plugins/cloud/upgrade.c \
 	plugins/cloud/wait.c plugins/cloud/wait.h \
 	plugins/cloud/websocket.c plugins/cloud/websocket.h

@@ -104,6 +104,9 @@ json_object *cloud_json(const struct cloud *cloud, const struct cloud_request *r
 /* The same of a reply that is in hand. */
 json_object *cloud_parse(const struct cloud *cloud, const struct cloud_reply *reply, struct abx_error *err);
 
+/* Answer provider.doctor by trying the provider's sandbox.list. */
+int cloud_doctor(const struct cloud *cloud, epp_method_fn *list, struct epp_call *call, struct abx_error *err);
+
 /* For configure(): ABX_CONFIG, naming the setting, unless url is fit for a struct cloud. */
 int cloud_check_url(const char *setting, const char *url, struct abx_error *err);
 

@@ -48,3 +48,17 @@ shell_serve(const struct shell *shell, struct epp_call *call, struct abx_error *
 			return methods[i].run(shell, call, err);
 	return error_set(err, ABX_UNSUPPORTED, "a shell has nothing for %s", call->method);
 }
+
+bool
+shell_reached(const struct abx_error *err)
+{
+	return err->code == ABX_NO_FILE || err->code == ABX_BAD_PATH || err->code == ABX_PERMISSION ||
+	    err->code == ABX_FILE || err->code == ABX_PROCESS || err->code == ABX_COMMAND_TIMEOUT;
+}
+
+int
+shell_refuse_paused(const char *id, struct abx_error *err)
+{
+	error_set(err, ABX_BAD_VALUE, "the sandbox %s is paused", id);
+	return error_suggest(err, "Resume it first: `abx sandbox resume %s`.", id);
+}

@@ -41,6 +41,8 @@ struct shell_driver {
 	    struct abx_error *err);
 	struct cloud_stream *(*get)(
 	    const struct shell *shell, const char *path, struct epp_call *call, struct abx_error *err);
+
+	bool never_lingers; /* a job's connection is never used again, so its end is not worth a wait */
 };
 
 /* One sandbox, for one call.  Embed it in a struct of your own, and find that with container_of. */
@@ -63,3 +65,7 @@ typedef int shell_method_fn(const struct shell *shell, struct epp_call *call, st
 
 /* Run call->method. */
 shell_method_fn shell_serve;
+
+/* Whether an error came from inside the sandbox.  After any other, ask the control plane if it is gone or paused. */
+bool shell_reached(const struct abx_error *err);
+int shell_refuse_paused(const char *id, struct abx_error *err);

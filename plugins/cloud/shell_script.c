@@ -88,6 +88,8 @@ shell_script_linger(struct shell_script *script)
 	int64_t deadline_ms = monotonic_ms() + WRAPPER_END_WAIT_MS;
 	struct abx_error ignored;
 
+	if (script->shell->driver->never_lingers)
+		return;
 	while (script->process != NULL && shell_script_next(script, deadline_ms, &ignored) == SHELL_OUTPUT)
 		script->bytes[EPP_OUT].len = script->bytes[EPP_ERR].len = 0;
 }
