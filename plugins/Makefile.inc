@@ -118,6 +118,8 @@ include plugins/e2b/Makefile.inc
 include plugins/cubesandbox/Makefile.inc
 include plugins/alicloud-container/Makefile.inc
 include plugins/alicloud-express/Makefile.inc
+include plugins/daytona/Makefile.inc
+include plugins/vercel/Makefile.inc
 include plugins/rest/Makefile.inc
 include plugins/hybrid/Makefile.inc
 include plugins/opensandbox/Makefile.inc

@@ -1,0 +1,7 @@
+/* Commands, terminals and files, through the daemon that Daytona runs in each sandbox. */
+#pragma once
+
+#include "plugins/cloud/terminal.h"
+
+/* For SHELL_METHODS and TERMINAL_METHODS. */
+epp_method_fn toolbox_serve;
