@@ -20,5 +20,5 @@ tests/bench/npm/installed: $(srcdir)/tests/e2e/clients/package.json $(srcdir)/te
 # make bench [ROWS="relay create"]
 .PHONY: bench
 bench: all $(bench_programs) $(if $(filter cloud,$(or $(ROWS),cloud)),tests/bench/venv/installed) \
-	$(if $(filter opensandbox,$(or $(ROWS),opensandbox)),tests/bench/npm/installed)
+	$(if $(filter opensandbox daytona vercel,$(or $(ROWS),opensandbox)),tests/bench/npm/installed)
 	@/usr/bin/python3 -B $(srcdir)/tests/bench/bench.py $(abs_builddir) $(ROWS)

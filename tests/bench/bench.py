@@ -41,6 +41,8 @@ ROWS = {
     "ssh": rows_ssh.ssh,
     "cloud": rows_cloud.cloud,
     "opensandbox": rows_cloud.opensandbox,
+    "daytona": rows_cloud.daytona,
+    "vercel": rows_cloud.vercel,
     "stalled": rows_local.stalled,
     "crowd": rows_local.crowd,
     "docker": rows_docker.docker,

@@ -1,19 +1,6 @@
 // An OpenSandbox that has one sandbox and answers every command at once, without running it. It prints its port.
 import { createServer } from "node:http";
-
-/**
- * The lines that `echo hello` gives. Under abx's scripts they are base64, after a pid and before the wrapper's mark.
- * @param {string} request
- */
-function output(request) {
-  const id = /launch (abx-\w+)/.exec(request)?.[1];
-  if (id === undefined) return [{ type: "stdout", text: "hello" }];
-  const mark = `\xc1${id}E000`;
-  return [
-    ...["#begin", btoa("7\n"), btoa("hello\n"), btoa(mark)].map((text) => ({ type: "stdout", text })),
-    ...["#begin", btoa(mark)].map((text) => ({ type: "stderr", text })),
-  ];
-}
+import { output } from "./echo_hello.mjs";
 
 const sandbox = { id: "one", status: { state: "Running" }, createdAt: new Date().toISOString(), entrypoint: ["true"] };
 

@@ -73,3 +73,18 @@ def opensandbox(rig: Rig) -> Iterator[Figure]:
     with instant_server("instant_opensandbox.mjs") as url:
         sdk = "OpenSandbox's JavaScript SDK"
         yield from compare(rig, "opensandbox", {"base_url": url}, sdk, lambda: home.run(*peer, url, COUNT))
+
+
+def shell_cloud(rig: Rig, provider: str, options: dict[str, str], sdk: str) -> Iterator[Figure]:
+    home, peer = rig.home("peer"), [program("node"), SOURCES / "shell_clouds_peer.mjs", rig.build / "tests/bench/npm"]
+    with instant_server("instant_shell_clouds.mjs") as url:
+        options = options | {"base_url": url}
+        yield from compare(rig, provider, options, sdk, lambda: home.run(*peer, provider, url, COUNT))
+
+
+def daytona(rig: Rig) -> Iterator[Figure]:
+    return shell_cloud(rig, "daytona", {"api_key": KEY}, "Daytona's JavaScript SDK")
+
+
+def vercel(rig: Rig) -> Iterator[Figure]:
+    return shell_cloud(rig, "vercel", {"token": KEY, "team_id": "t", "project_id": "p"}, "Vercel's JavaScript SDK")
