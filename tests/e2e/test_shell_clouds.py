@@ -125,6 +125,24 @@ def test_a_paused_sandbox_says_so_and_keeps_its_files(cloud):
         assert each.sh("cat file; echo $WHO") == "kept\nme\n"
 
 
+@pytest.mark.skipif(os.getuid() != 0, reason="the mock can change the user only as root")
+def test_another_user_has_the_variables_and_the_timeout(cloud):
+    box = cloud.api.create()
+    assert box.sh("id -un; echo $USER $WHO", user="nobody", cwd="/", env={"WHO": "me"}) == "nobody\nnobody me\n"
+    with fails("E3001"):
+        box.run("sleep 99", user="nobody", cwd="/", timeout=1)
+
+
+def test_odd_paths_and_links_are_described(cloud):
+    box = cloud.api.create()
+    box.write(odd := "-a b'\n" + "\u20ac" * 70, content := os.urandom(100000))
+    box.sh("mkdir folder; ln -s folder link; ln -s nothing broken")
+    assert box.read(odd) == content
+    assert sorted(box.names(".")) == sorted([odd, "folder", "link", "broken"])
+    box.write("link/empty", b"")
+    assert box.read("folder/empty") == b""
+
+
 def test_daytonas_variables_work(abx):
     with Daytona() as mock:
         env = {"DAYTONA_API_URL": mock.url, "DAYTONA_JWT_TOKEN": mock.token, "DAYTONA_ORGANIZATION_ID": "org"}
