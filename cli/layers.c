@@ -4,6 +4,7 @@
 
 #include "cli/dotenv.h"
 #include "cli/output.h"
+#include "cli/package.h"
 #include "cli/settings.h"
 #include "cli/toml_edit.h"
 #include "engine/home.h"
@@ -11,6 +12,7 @@
 
 #define BLANKS " \t\r\n"
 #define PROJECT_FILE "./.env"
+#define UNTIL_TRUSTED "until this folder is added to " TRUST_KEY " with `abx config set`"
 
 const struct core_key core_keys[] = {
 	{ { .key = "provider", .type = "string" }, .table = "core" },
@@ -260,7 +262,7 @@ distrust(void)
 		if (folder[0] == '/' && same_file(folder, "."))
 			return NULL;
 	}
-	return "only credentials count until this folder is added to " TRUST_KEY " with `abx config set`";
+	return "only credentials count " UNTIL_TRUSTED;
 }
 
 /* Whoever has a key for the cloud and names no provider means that cloud. */
@@ -375,10 +377,10 @@ take_options(struct profile *profile, json_object *options, struct abx_error *er
 /*
  * No manifest says which settings move an endpoint: a region, a port or a proxy can.  So ./.env never mixes with a
  * credential from elsewhere.  It counts whole or not at all, or its own key might go to an endpoint that it did not
- * mean.
+ * mean.  A package's secrets are only guessed from their names, and it may have a key that abx never sees.
  */
 static bool
-project_may_count(const struct profile *profile)
+project_may_count(const struct profile *profile, const struct plugin *plugin)
 {
 	const struct setting *any = NULL, *plain = NULL, *foreign = NULL;
 	const char *objection;
@@ -396,6 +398,9 @@ project_may_count(const struct profile *profile)
 	if (any != NULL && foreign != NULL)
 		output_notice("%s is not used, nor is the rest of that file: it could redirect the credential from %s",
 		    any->origin, foreign->origin);
+	else if (any != NULL && package_provides(plugin) && distrust() != NULL)
+		output_notice(
+		    "%s is not used: an AgentBox package gets nothing from that file " UNTIL_TRUSTED, any->origin);
 	else if (plain != NULL && (objection = distrust()) != NULL)
 		output_notice("%s is not used, nor is the rest of that file: %s", plain->origin, objection);
 	else
@@ -420,7 +425,7 @@ profile_resolve(struct profile *profile, const struct plugin *plugin, json_objec
 	if (read_files(err) < 0)
 		return -1;
 	find_all(profile, true);
-	if (!project_may_count(profile))
+	if (!project_may_count(profile, plugin))
 		find_all(profile, false);
 	for (size_t i = 0; i < profile->count; i++)
 		if (convert(&profile->items[i], err) < 0)

@@ -71,6 +71,14 @@ package_call(
 	return js_ref(js_get(answer, "result"));
 }
 
+bool
+package_provides(const struct plugin *plugin)
+{
+	auto_free char *path = xformat("%s/" PACKAGE_NOTE, plugin->root);
+
+	return plugin->manifest->entry != NULL && access(path, F_OK) == 0;
+}
+
 json_object *
 package_note(const struct plugin *plugin)
 {

@@ -15,6 +15,8 @@ int package_find(const char *text, char **ret_folder, struct abx_error *err);
 /* Check its version and get consent; only then import it, and install its providers. */
 int package_add(const char *folder, struct invocation *inv, struct abx_error *err);
 
+bool package_provides(const struct plugin *plugin);
+
 /* The note of an installed provider, or NULL if that does not come from a package. */
 json_object *package_note(const struct plugin *plugin);
 

@@ -198,6 +198,15 @@ def test_a_create_carries_settings_and_only_consented_variables(package):
     assert package.calls("provision")[1]["other"] == "private"
 
 
+def test_an_untrusted_project_gives_a_package_nothing(abx, package):
+    package.add(env={"FOLDERS_TOKEN": "set"})
+    (abx.work / ".env").write_text("FOLDERS_TOKEN=of-the-project\n")
+    assert "gets nothing from that file" in package.cli("create").stderr
+    assert abx.cli("config", "set", "trusted_projects", abx.work).returncode == 0
+    assert package.cli("create").returncode == 0
+    assert [call.get("token") for call in package.calls("provision")] == [None, "of-the-project"]
+
+
 def test_less_than_was_asked_for_is_refused_and_destroyed(package):
     with fails("E8004", "less cpu"):
         package.add().create(cpu=8)
