@@ -51,7 +51,8 @@ read_exit(json_object *result, const struct abx_error *err, int64_t *ret_code, s
 {
 	*ret_code = 0;
 	if (err == NULL &&
-	    js_read(result, fault, JS_FIELD("exit_code", ret_code, .min = INT32_MIN, .max = UINT32_MAX)) < 0) {
+	    js_read(result, fault,
+		JS_FIELD("exit_code", ret_code, .required = true, .min = INT32_MIN, .max = UINT32_MAX)) < 0) {
 		error_recode(fault, ABX_PROTOCOL, "the provider's answer");
 		return fault;
 	}

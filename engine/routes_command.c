@@ -64,6 +64,17 @@ read_stream(json_object *result, const char *key, const char *base64_key, struct
 	return 0;
 }
 
+/* Plain EPP/1 lets exec.run leave out an exit code of 0.  A null is something else: Node gives it for a signal. */
+static void
+imply_success(json_object *result)
+{
+	js_foreach_member (member, result)
+		if (streq(member.key, "exit_code"))
+			return;
+	if (js_is(result, json_type_object))
+		js_set(result, JS_INT("exit_code", 0));
+}
+
 /* exec.run gives all at once what a flow gives in turn. */
 static void
 on_ran(json_object *result, const struct abx_error *err, void *arg)
@@ -84,6 +95,7 @@ on_ran(json_object *result, const struct abx_error *err, void *arg)
 		sink->opened(NULL, req);
 	sink->data(EPP_OUT, buf_text(&out), out.len, req);
 	sink->data(EPP_ERR, buf_text(&errors), errors.len, req);
+	imply_success(result);
 	sink->done(result, NULL, req);
 }
 

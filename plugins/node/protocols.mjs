@@ -225,7 +225,7 @@ function codeMethods(protocols) {
     const { stdout, stderr, text, exitCode } = answer.result ?? answer;
     return call.emit({}, async (write) => {
       await Promise.all([write("out", stdout ?? ""), write("err", stderr ?? "")]);
-      return { exit_code: exitCode ?? 0, text };
+      return { exit_code: exitCode, text };
     });
   }
 

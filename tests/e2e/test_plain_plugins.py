@@ -159,6 +159,19 @@ def test_a_backend_error_is_never_absent_or_not_running_or_ok(plugin):
             attempt()
 
 
+def test_only_exec_run_may_leave_out_its_exit_code(abx, api):
+    plugin = abx.install(features=RUN_ONLY)
+    plugin.on("exec.run", "result = {'stdout': 'out'}")
+    assert plugin.api.create().run("true")["exit_code"] == 0
+
+
+@pytest.mark.parametrize("ending", ["", "exit_code=None"])
+def test_a_stream_that_ends_without_a_code_is_no_success(plugin, ending):
+    plugin.on("exec.start", f"result = {{'process_id': 9}}; notify('exec.exit', process_id=9, {ending})")
+    with fails("E8020", "exit_code"):
+        plugin.api.create().run("true")
+
+
 def test_a_malformed_result_is_a_protocol_error(abx, api):
     plugin = abx.install(features=[*RUN_ONLY, "files.rw"])
     box = plugin.api.create()
@@ -167,6 +180,7 @@ def test_a_malformed_result_is_a_protocol_error(abx, api):
         ("sandbox.create", 7, plugin.api.create),
         ("sandbox.list", {"sandboxes": [7]}, plugin.api.ids),
         ("exec.run", {"exit_code": "none"}, lambda: box.run("true")),
+        ("exec.run", {"exit_code": None}, lambda: box.run("true")),
         ("files.read", {}, lambda: box.read("/a")),
         ("files.read", {"content_b64": "!"}, lambda: box.read("/a")),
         ("files.list", {"entries": 7}, lambda: box.names("/")),
