@@ -220,7 +220,7 @@ check_removable(const char *id, bool purge, struct abx_error *err)
 	}
 	if (!manifest_id_valid(id) || access(path, F_OK) < 0)
 		return error_set(err, ABX_NO_PROVIDER, "the provider %.80s is not installed", id);
-	return 0;
+	return package_check_idle(id, err);
 }
 
 static int

@@ -1,17 +1,20 @@
-/* What of a package needs the user's terminal, and so runs under the CLI instead of the engine. */
+/* An installed package, as the CLI sees it.  What needs the user's terminal runs here instead of under the engine. */
 #include "cli/package.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <pipeline.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "cli/consent.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
 #include "engine/home.h"
 #include "epp/redact.h"
 
 #define NOTE_MAX (64 * KIB)
+#define RECORD_MAX (16 * MIB)
 
 /* Besides what the engine would give it, what a prompt or a login in a browser needs. */
 static pipecmd *
@@ -88,6 +91,50 @@ package_note(const struct plugin *plugin)
 	struct abx_error reported_by_the_host;
 
 	return text != NULL ? js_parse(text, len, &reported_by_the_host) : NULL;
+}
+
+/* One that is overdue does not count, or a backend that is gone for good could never be removed. */
+static json_object *
+awaiting_deadlines(DIR *shelf)
+{
+	json_object *ids = js_array();
+
+	for (const struct dirent *file; (file = readdir(shelf)) != NULL;) {
+		struct abx_error no_record;
+		size_t len;
+		auto_free char *text = read_file_at(dirfd(shelf), file->d_name, RECORD_MAX, &len);
+		auto_json json_object *record = text != NULL ? js_parse(text, len, &no_record) : NULL;
+		const char *id;
+		double deadline;
+
+		if (js_read(record, &no_record, JS_FIELD("id", &id, .required = true),
+			JS_FIELD("deadline", &deadline, .required = true)) == 0 &&
+		    deadline > (double)wall_ms())
+			js_append(ids, js_string(id));
+	}
+	return ids;
+}
+
+int
+package_check_idle(const char *id, struct abx_error *err)
+{
+	struct abx_error uninstalled;
+	auto_plugin struct plugin *plugin = catalog_get(id, &uninstalled);
+	auto_free char *path = home_path("providers/%s/data/sandboxes", id);
+	DIR *shelf = plugin != NULL && package_provides(plugin) ? opendir(path) : NULL;
+
+	if (shelf == NULL)
+		return 0;
+
+	auto_json json_object *ids = awaiting_deadlines(shelf);
+	closedir(shelf);
+	if (js_count(ids) == 0)
+		return 0;
+
+	auto_json json_object *words = consent_words(ids);
+	error_set(err, ABX_CONFLICT, "%s has sandboxes that nothing would destroy at their deadlines: %s", id,
+	    js_as_text(words));
+	return error_suggest(err, "Kill them first, each with `abx kill %s:ID`, or wait for their deadlines.", id);
 }
 
 static bool

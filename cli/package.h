@@ -20,6 +20,9 @@ bool package_provides(const struct plugin *plugin);
 /* The note of an installed provider, or NULL if that does not come from a package. */
 json_object *package_note(const struct plugin *plugin);
 
+/* Fail if abx has yet to keep the deadline of a sandbox of this provider, which takes its package and its data. */
+int package_check_idle(const char *id, struct abx_error *err);
+
 /* One call to a host of its own, which has the user's terminal if there is one. */
 json_object *package_call(const char *folder, const char *method, json_object *params, const struct settings *settings,
     struct abx_error *err);

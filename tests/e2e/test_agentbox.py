@@ -167,6 +167,7 @@ def test_adding_again_updates_but_takes_no_other_packages_name(abx, package):
 
     package.declare(name="agentbox-provider-rival")
     assert "[E8003]" in package.try_add("--yes").stderr
+    assert package.cli("kill", box.id, "--yes").returncode == 0
     assert abx.cli("plugin", "remove", "folders", "--yes").returncode == 0
     assert (installed(abx), (package.folder / "index.js").exists()) == (set(), True)
 
@@ -226,6 +227,13 @@ def test_a_deadline_is_kept_after_the_engine_is_killed_and_nothing_lingers(abx, 
     box.post("/timeout", timeout=2)
     abx.stop(signal.SIGKILL)
     procs.until(lambda: not package.held("boxes") and not abx.processes())
+
+
+def test_a_package_is_not_removed_from_under_its_sandboxes(abx, package):
+    box = package.add().create()
+    for flags in [], ["--purge"]:
+        done = abx.cli("plugin", "remove", "folders", "--yes", *flags)
+        assert (done.returncode != 0, box.id in done.stderr, installed(abx)) == (True, True, {"folders"})
 
 
 def test_output_of_any_size_is_exact_and_leaves_nothing(package):

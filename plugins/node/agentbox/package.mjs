@@ -101,13 +101,21 @@ function checkBackend({ provider, backend }) {
 }
 
 /**
- * The module that a provider's folder stands for, imported with the variables that its settings fill.
- * @param {string} folder @param {Json} params
+ * Where the package is that a provider's folder stands for.
+ * @param {string} folder
+ * @returns {string}
  */
-export async function load(folder, { manifest, config }) {
+export function locate(folder) {
   const { format, path } = readJson(join(folder, "agentbox.json"));
   if (format !== 1) throw new Failure("ProviderVersionError", `${folder}/agentbox.json is from a later abx`);
+  return path;
+}
 
+/**
+ * A provider's module, imported with the variables that its settings fill.
+ * @param {string} path @param {Json} params
+ */
+export async function load(path, { manifest, config }) {
   /** @type {Record<string, string>} */
   const variables = {};
   for (const [key, { env }] of Object.entries(manifest.config.fields)) {
@@ -120,7 +128,7 @@ export async function load(folder, { manifest, config }) {
   if (!module)
     throw new Failure("ProviderInstallError", `${facts.name} no longer has the provider ${manifest.provider.id}`);
   checkBackend(module);
-  return { facts, path, module, variables };
+  return { facts, module, variables };
 }
 
 /**
@@ -218,6 +226,6 @@ export const packageMethods = (folder) => ({
     }));
     return { providers };
   },
-  "package.login": async (params) => void (await (await load(folder, params)).module.ensureCredentials?.()),
-  "package.prepare": async (params) => prepare((await load(folder, params)).module, params),
+  "package.login": async (params) => void (await (await load(locate(folder), params)).module.ensureCredentials?.()),
+  "package.prepare": async (params) => prepare((await load(locate(folder), params)).module, params),
 });

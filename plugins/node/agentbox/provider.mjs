@@ -6,7 +6,7 @@ import { messageOf } from "../errors.mjs";
 import { route } from "../wire.mjs";
 import { Checkpoints } from "./checkpoints.mjs";
 import { Files } from "./files.mjs";
-import { capabilitiesOf, load } from "./package.mjs";
+import { capabilitiesOf, load, locate } from "./package.mjs";
 import { Sandboxes } from "./sandboxes.mjs";
 import { runCommand } from "./shell.mjs";
 import { Terminals } from "./terminal.mjs";
@@ -66,17 +66,18 @@ function exec(backend, record, { cmd, args, env, cwd, user, timeout }, call) {
  * @returns {Promise<Dispatcher>}
  */
 export async function start(folder, initialization) {
-  const { facts, path, module, variables } = await load(folder, initialization);
+  const path = locate(folder);
+  const { facts, module, variables } = await load(path, initialization);
   const sandboxes = new Sandboxes(module.backend, initialization.config, variables);
   const checkpoints = new Checkpoints(module, sandboxes);
   const files = new Files(module.backend);
   const terminals = new Terminals(module);
   const where = { check: "package", status: "info", detail: `${facts.name} ${facts.version}, unchecked in ${path}` };
-  let warden = sandboxes.live().length > 0 ? postWarden({ folder, initialization }) : undefined;
+  let warden = sandboxes.live().length > 0 ? postWarden({ path, initialization }) : undefined;
 
   /** @param {Json} params */
   async function create(params) {
-    warden ??= postWarden({ folder, initialization });
+    warden ??= postWarden({ path, initialization });
     return sandboxes.create(params, params.checkpoint && (await checkpoints.find(params.checkpoint)));
   }
 

@@ -9,8 +9,8 @@ import { Sandboxes } from "./sandboxes.mjs";
 /** A day after the latest possible deadline, a destroy that still fails is left to the next host. */
 const SERVICE_MAX_MS = 2 * 86400 * 1000;
 
-const { folder, initialization } = JSON.parse(fs.readFileSync(3, "utf8"));
-const { module, variables } = await load(folder, initialization);
+const { path, initialization } = JSON.parse(fs.readFileSync(3, "utf8"));
+const { module, variables } = await load(path, initialization);
 const sandboxes = new Sandboxes(module.backend, initialization.config, variables);
 const post = join(sandboxes.shelf.folder, `${sandboxes.account}.warden`);
 
