@@ -236,6 +236,22 @@ def test_a_package_is_not_removed_from_under_its_sandboxes(abx, package):
         assert (done.returncode != 0, box.id in done.stderr, installed(abx)) == (True, True, {"folders"})
 
 
+@pytest.mark.parametrize("engine_stays", [True, False])
+def test_a_deadline_is_kept_with_a_rotated_token(abx, package, engine_stays):
+    script = """
+        const { destroy } = backend;
+        backend.destroy = async (handle) => {
+            if (process.env.FOLDERS_TOKEN !== "the-new-token") throw new Error("revoked");
+            await destroy(handle);
+        };"""
+    package.add(script, env={"FOLDERS_TOKEN": "set"})
+    assert package.cli("create", "--timeout=3", env={"FOLDERS_TOKEN": "the-old-token"}).returncode == 0
+    package.cli("doctor", env={"FOLDERS_TOKEN": "the-new-token"})
+    if not engine_stays:
+        abx.stop(signal.SIGKILL)
+    procs.until(lambda: not package.held("boxes"))
+
+
 def test_output_of_any_size_is_exact_and_leaves_nothing(package):
     box = package.add().create()
     content = os.urandom((2 << 20) + 7)

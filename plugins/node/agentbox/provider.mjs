@@ -73,7 +73,10 @@ export async function start(folder, initialization) {
   const files = new Files(module.backend);
   const terminals = new Terminals(module);
   const where = { check: "package", status: "info", detail: `${facts.name} ${facts.version}, unchecked in ${path}` };
-  let warden = sandboxes.live().length > 0 ? postWarden({ path, initialization }) : undefined;
+  // Any record may turn out to be this account's, and the host may end before it knows.
+  let warden = sandboxes.shelf.all().some(({ expired }) => !expired) ? postWarden({ path, initialization }) : undefined;
+  let adopting = true;
+  sandboxes.adopt().then(() => (adopting = false));
 
   /** @param {Json} params */
   async function create(params) {
@@ -82,7 +85,7 @@ export async function start(folder, initialization) {
   }
 
   async function shutdown() {
-    if (sandboxes.live().length === 0) warden?.kill();
+    if (!adopting && sandboxes.live().length === 0) warden?.kill();
     await terminals.closeAll();
   }
 

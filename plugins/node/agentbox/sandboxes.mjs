@@ -58,6 +58,8 @@ export class Sandboxes {
   shelf = new Shelf("sandboxes");
   /** @type {Map<string, NodeJS.Timeout>} */
   #timers = new Map();
+  /** @type {Set<string>} */
+  #adopted = new Set();
   /** @type {(record: Json) => Promise<void>} */
   onEnded = async () => {};
 
@@ -75,7 +77,22 @@ export class Sandboxes {
 
   /** The records whose deadlines this account has yet to keep. */
   live() {
-    return this.shelf.all().filter(({ expired, account }) => !expired && account === this.account);
+    return this.shelf
+      .all()
+      .filter(({ id, expired, account }) => !expired && (account === this.account || this.#adopted.has(id)));
+  }
+
+  /** A new token looks like another account, so keep the deadline of every sandbox that the backend shows. */
+  async adopt() {
+    for (const { id, expired, account, deadline } of this.shelf.all()) {
+      try {
+        if (expired || account === this.account || !(await this.backend.get(id))) continue;
+        this.#adopted.add(id);
+        this.#watch(id, deadline);
+      } catch (error) {
+        console.error(`cannot look up the sandbox ${id}: ${messageOf(error)}`);
+      }
+    }
   }
 
   /** @param {string} id @param {number} time */

@@ -21,6 +21,7 @@ function leaveIfIdle() {
 // This deletes the checkpoints that wait for a sandbox's end.
 new Checkpoints(module, sandboxes);
 fs.writeFileSync(post, String(process.pid));
-fs.watch(sandboxes.shelf.folder, leaveIfIdle);
 setTimeout(process.exit, SERVICE_MAX_MS);
+await sandboxes.adopt();
+fs.watch(sandboxes.shelf.folder, leaveIfIdle);
 leaveIfIdle();
