@@ -8,7 +8,7 @@ node_PROGRAMS = libexec/abx/node/abx-pty
 libexec_abx_node_abx_pty_SOURCES = plugins/node/pty.c
 libexec_abx_node_abx_pty_LDADD = $(epp_libs)
 
-node_scripts = errors.mjs main.mjs module.mjs protocols.mjs wire.mjs
+node_scripts = errors.mjs main.mjs module.mjs patience.mjs protocols.mjs wire.mjs
 node_DATA = $(node_scripts:%=libexec/abx/node/%)
 
 agentbox_scripts = checkpoints.mjs files.mjs package.mjs provider.mjs sandboxes.mjs shelf.mjs shell.mjs terminal.mjs \

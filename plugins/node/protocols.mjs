@@ -1,5 +1,6 @@
 // EPP/1 methods over the protocol objects of a node/1 module.
 import { Failure, statusOf, timedOut, unsupported } from "./errors.mjs";
+import { inTime, patience } from "./patience.mjs";
 import { route } from "./wire.mjs";
 
 /** @import { Dispatcher } from "./main.mjs" */
@@ -173,7 +174,9 @@ function processMethods(protocols) {
       if (stdin) throw unsupported("a node/1 process_protocol gives no pid to send input to");
 
       const started = performance.now();
-      const chunks = await inside("start", sandbox_id, { cmd, args, env, cwd, user, timeout: timeout || 86400 });
+      const awaitInTime = patience(timeout);
+      const options = { cmd, args, env, cwd, user, timeout: timeout || 86400 };
+      const chunks = inTime(await awaitInTime(inside("start", sandbox_id, options)), awaitInTime);
       return call.emit({}, async (write) => {
         for await (const { type, data, exit_code } of chunks) {
           if (type !== "exit") await write(type === "stderr" ? "err" : "out", data);
@@ -221,7 +224,9 @@ function codeMethods(protocols) {
 
   /** @param {Json} params @param {Call} call */
   async function run({ sandbox_id, code, language, envs, timeout, context_id }, call) {
-    const answer = await inside("runCode", { sandbox_id, code, language, envs, timeout, context_id });
+    const answer = await patience(timeout)(
+      inside("runCode", { sandbox_id, code, language, envs, timeout, context_id }),
+    );
     const { stdout, stderr, text, exitCode } = answer.result ?? answer;
     return call.emit({}, async (write) => {
       await Promise.all([write("out", stdout ?? ""), write("err", stderr ?? "")]);
