@@ -145,6 +145,19 @@ def test_a_package_is_found_as_npm_leaves_it(abx, package):
     assert f"npm install --global @acme/{NAME}" in abx.cli("plugin", "add", f"@acme/{NAME}").stderr
 
 
+@pytest.mark.parametrize(
+    "exports",
+    [
+        {".": {"node": "./index.js", "default": "./browser.js"}},
+        {"browser": "./browser.js", "node": {"require": "./old.cjs"}, "import": "./index.js"},
+        {".": [{"deno": "./deno.js"}, "./index.js"], "./more": "./more.js"},
+    ],
+)
+def test_conditional_exports_are_read_in_their_order(package, exports):
+    package.declare(exports=exports, main="none.js")
+    assert json.loads(package.try_add("--json").stdout)["consent"]["Runs"] == str(package.folder / "index.js")
+
+
 def test_a_commonjs_package_with_several_providers(abx, package):
     package.declare(type=None, exports=None, main="lib")
     (package.folder / "lib").mkdir()

@@ -8,6 +8,7 @@ import { Failure, messageOf, unsupported } from "../errors.mjs";
 /** @import { Json, Methods } from "../wire.mjs" */
 
 const API_VERSIONS = [1, 2];
+const EXPORT_KEYS = [".", "node-addons", "node", "import", "default"];
 const BACKEND_METHODS = [
   "provision",
   "get",
@@ -42,12 +43,16 @@ function checkVersion(name, version) {
 }
 
 /**
+ * As Node.js does, take the first key that applies and leads to a file, in the package's order.
  * @param {any} target a value under "exports"
  * @returns {string | undefined}
  */
 function chooseExport(target) {
   if (typeof target === "string" || !target) return target ?? undefined;
-  return chooseExport(target["."] ?? target.import ?? target.default ?? target.node);
+  return Object.entries(target)
+    .filter(([key]) => Array.isArray(target) || EXPORT_KEYS.includes(key))
+    .map(([, value]) => chooseExport(value))
+    .find(Boolean);
 }
 
 /**
@@ -60,7 +65,7 @@ function inspect(path) {
 
   const apiVersion = agentbox?.providerApiVersion;
   if (apiVersion !== undefined) checkVersion(name, apiVersion);
-  const entry = join(path, chooseExport(exports) ?? module ?? main ?? "index.js");
+  const entry = join(path, chooseExport(exports) ?? main ?? module ?? "index.js");
   return { name, version: version ?? "0.0.0", description, api_version: apiVersion, entry };
 }
 
