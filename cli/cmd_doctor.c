@@ -10,6 +10,7 @@
 #include "cli/launch.h"
 #include "cli/layers.h"
 #include "cli/output.h"
+#include "cli/package.h"
 #include "cli/recipe.h"
 #include "cli/settings.h"
 #include "engine/connection.h"
@@ -294,6 +295,10 @@ check_provider(struct report *report, const char *id, json_object *options)
 	    connection_open_provider(&connection, id, options, &err) < 0 ? -1 : check_complete(&connection, &err);
 	bool configured = add_outcome(report, "config", status, "nothing that it requires is missing", &err);
 	check_unread_keys(report, plugin);
+
+	auto_free char *withheld = package_withheld(plugin);
+	if (withheld != NULL)
+		add_row(report, "config", "warn", withheld, PACKAGE_WITHHELD_FIX);
 	if (configured && report->has_engine)
 		check_running(report, &connection);
 }

@@ -175,7 +175,10 @@ int
 package_before_create(const struct connection *connection, struct abx_error *err)
 {
 	auto_free char *mark = login_mark(connection);
+	auto_free char *withheld = package_withheld(connection->plugin);
 
+	if (withheld != NULL)
+		output_notice("%s. " PACKAGE_WITHHELD_FIX, withheld);
 	if (!note_says(connection, "logs_in") || access(mark, F_OK) == 0)
 		return 0;
 

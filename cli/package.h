@@ -15,6 +15,10 @@ int package_find(const char *text, char **ret_folder, struct abx_error *err);
 /* Check its version and get consent; only then import it, and install its providers. */
 int package_add(const char *folder, struct invocation *inv, struct abx_error *err);
 
+/* A sentence about the variables that are set and that adding its package again would give it, or NULL. */
+char *package_withheld(const struct plugin *plugin);
+#define PACKAGE_WITHHELD_FIX "To agree to that, run `abx plugin add` for its package again."
+
 bool package_provides(const struct plugin *plugin);
 
 /* The note of an installed provider, or NULL if that does not come from a package. */

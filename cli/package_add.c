@@ -13,6 +13,7 @@
 
 #define NAME_PREFIX "agentbox-provider-"
 #define NPM_NAME "?(@+([a-z0-9._-])/)[a-z0-9]*([a-z0-9._-])"
+#define VARIABLE_NAME "[A-Za-z]*([A-Za-z0-9_])"
 #define NOTE_FORMAT 1
 
 /* What any client of a cloud may need of its user's environment. */
@@ -100,25 +101,87 @@ package_find(const char *text, char **ret_folder, struct abx_error *err)
 	return error_suggest(err, "abx downloads no packages: run `npm install --global %s` first.", text);
 }
 
-/* Those of --pass-env, and those that are set and bear the package's name, as ACME_TOKEN does. */
+static bool
+can_be_setting(const char *variable)
+{
+	return fnmatch(VARIABLE_NAME, variable, FNM_EXTMATCH) == 0 && manifest_reserved_prefix(variable) == NULL;
+}
+
+/* The variables that are set and bear the package's name, as ACME_TOKEN does. */
 static json_object *
-choose_variables(const char *package, const struct invocation *inv)
+namesakes(const char *package)
 {
 	const char *tail = strstr(package, NAME_PREFIX);
 	auto_free char *prefix = tail != NULL ? xformat("%s_", tail + strlen(NAME_PREFIX)) : NULL;
 	json_object *names = js_array();
 
-	js_foreach (name, flag_value(inv, "pass-env"))
-		js_append(names, js_ref(name));
 	for (char *c = prefix; c != NULL && *c != '\0'; c++)
 		*c = *c == '-' ? '_' : (char)toupper((unsigned char)*c);
 	for (char **variable = environ; prefix != NULL && *variable != NULL; variable++) {
 		auto_free char *name = xcheck(strndup(*variable, strcspn(*variable, "=")));
 
-		if (has_prefix(name, prefix) && manifest_reserved_prefix(name) == NULL && !js_contains(names, name))
+		if (has_prefix(name, prefix) && can_be_setting(name))
 			js_append(names, js_string(name));
 	}
 	return names;
+}
+
+static json_object *
+choose_variables(const char *package, const struct invocation *inv)
+{
+	json_object *names = namesakes(package);
+
+	js_foreach (name, flag_value(inv, "pass-env"))
+		if (!js_contains(names, js_as_string(name)))
+			js_append(names, js_ref(name));
+	return names;
+}
+
+static bool
+reads_variable(const struct manifest *manifest, const char *name)
+{
+	for (size_t i = 0; i < manifest->field_count; i++)
+		if (js_contains(manifest->fields[i].env, name))
+			return true;
+	return false;
+}
+
+char *
+package_withheld(const struct plugin *plugin)
+{
+	auto_json json_object *note = package_note(plugin);
+	auto_json json_object *names = namesakes(js_as_text(js_get(note, "package")));
+	auto_json json_object *withheld = js_array();
+
+	js_foreach (name, names)
+		if (!reads_variable(plugin->manifest, js_as_string(name)))
+			js_append(withheld, js_ref(name));
+	if (js_count(withheld) == 0)
+		return NULL;
+
+	auto_json json_object *words = consent_words(withheld);
+	return xformat(
+	    "%s does not get what was set only after it was added: %s", plugin->manifest->id, js_as_text(words));
+}
+
+/* The text is never shown: it may be NAME=SECRET. */
+static int
+check_pass_env(struct invocation *inv, struct abx_error *err)
+{
+	js_foreach (name, flag_value(inv, "pass-env")) {
+		const char *reserved = manifest_reserved_prefix(js_as_string(name));
+
+		if (can_be_setting(js_as_string(name)))
+			continue;
+		if (reserved != NULL)
+			error_set(
+			    err, ABX_BAD_VALUE, "--pass-env cannot name a variable that starts with %s", reserved);
+		else
+			error_set(err, ABX_BAD_VALUE,
+			    "--pass-env takes one variable's name, without a value; repeat it for more");
+		return invocation_misuse(inv, err);
+	}
+	return 0;
 }
 
 static int
@@ -200,6 +263,8 @@ package_add(const char *folder, struct invocation *inv, struct abx_error *err)
 	if (flag_given(inv, "ref") || flag_given(inv, "sha256"))
 		return error_set(
 		    err, ABX_INSTALL, "a package is used where it is, so --ref and --sha256 cannot pin it");
+	if (check_pass_env(inv, err) < 0)
+		return -1;
 
 	auto_json json_object *package = package_call(folder, "package.inspect", NULL, &no_settings, err);
 	if (package == NULL)

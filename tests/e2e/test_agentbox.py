@@ -221,6 +221,19 @@ def test_an_untrusted_project_gives_a_package_nothing(abx, package):
     assert [call.get("token") for call in package.calls("provision")] == [None, "of-the-project"]
 
 
+def test_a_variable_that_came_after_the_package_is_named(package):
+    package.add(env={"FOLDERS_ZONE": "north"})
+    late = {"FOLDERS_ZONE": "north", "FOLDERS_TOKEN": "hunter2-hunter2"}
+    for said in package.cli("create", env=late).stderr, package.cli("doctor", env=late).stdout:
+        assert ("FOLDERS_TOKEN" in said, "FOLDERS_ZONE" in said, "hunter2" in said) == (True, False, False), said
+
+
+@pytest.mark.parametrize("text", ["TOKEN=hunter2", "A,B", "a.b", "ABX_HOME"])
+def test_pass_env_takes_only_a_name(package, text):
+    done = package.try_add("--yes", "--pass-env", text)
+    assert (done.returncode, "hunter2" in done.stdout + done.stderr, package.calls("import")) == (2, False, [])
+
+
 def test_less_than_was_asked_for_is_refused_and_destroyed(package):
     with fails("E8004", "less cpu"):
         package.add().create(cpu=8)
