@@ -12,6 +12,7 @@ struct prune {
 	struct chore chore;
 	bool dry_run;
 	int pages;
+	json_object *ids;     /* of the sandboxes that were listed */
 	json_object *items;   /* for the client */
 	json_object *unnamed; /* entries */
 	json_object *entries; /* of the items, with null for a sandbox */
@@ -23,6 +24,7 @@ prune_release(struct chore *chore)
 {
 	struct prune *prune = (struct prune *)chore;
 
+	js_release(&prune->ids);
 	js_release(&prune->items);
 	js_release(&prune->unnamed);
 	js_release(&prune->entries);
@@ -141,8 +143,7 @@ on_page(json_object *result, const struct abx_error *err, void *arg)
 {
 	struct prune *prune = (struct prune *)chore_of(arg);
 	struct abx_error fault;
-	auto_json json_object *page =
-	    err == NULL ? record_list(result, "sandboxes", record_sandbox_info, &fault) : NULL;
+	auto_json json_object *page = err == NULL ? record_sandbox_page(result, prune->ids, &fault) : NULL;
 
 	if (page == NULL) {
 		if (err == NULL)
@@ -173,6 +174,7 @@ prune_provider(struct request *req, struct abx_error *err)
 
 	struct prune *prune = chore_begin(req, sizeof(*prune), prune_release);
 	prune->dry_run = dry_run;
+	prune->ids = js_object();
 	prune->items = js_array();
 	prune->entries = js_array();
 	prune->unnamed = js_array();

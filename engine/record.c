@@ -152,3 +152,25 @@ record_list(json_object *result, const char *key, json_object *(*convert)(json_o
 	}
 	return take(&converted);
 }
+
+json_object *
+record_sandbox_page(json_object *result, json_object *seen, struct abx_error *err)
+{
+	auto_json json_object *page = record_list(result, "sandboxes", record_sandbox_info, err);
+	auto_json json_object *fresh = js_array();
+
+	if (page == NULL)
+		return NULL;
+	js_foreach (info, page) {
+		const char *id = js_as_text(js_get(info, "sandbox_id"));
+
+		if (!js_has(seen, id))
+			js_append(fresh, js_ref(info));
+		js_set(seen, JS_BOOL(id, true));
+	}
+	if (js_count(page) > 0 && js_count(fresh) == 0 && is_set(js_as_string(js_get(result, "next")))) {
+		error_set(err, ABX_BAD_VALUE, "a page of sandboxes repeats earlier ones");
+		return NULL;
+	}
+	return take(&fresh);
+}

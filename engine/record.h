@@ -13,6 +13,12 @@ json_object *record_file_info(json_object *entry, struct abx_error *err);
 json_object *record_process_info(json_object *process, struct abx_error *err);
 json_object *record_endpoint(json_object *result, struct abx_error *err);
 
+/*
+ * The infos on a page of sandbox.list that are new to seen, an object that gains their ids.  A page that only repeats
+ * and still has a next is an error: its provider ignores the cursor.
+ */
+json_object *record_sandbox_page(json_object *result, json_object *seen, struct abx_error *err);
+
 /* What create and connect answer: the info, wrapped. */
 json_object *record_sandbox(json_object *record, const char *provider, struct abx_error *err);
 

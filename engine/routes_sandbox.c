@@ -13,7 +13,7 @@
 struct listing {
 	const char *status;
 	int64_t limit, offset, seen, pages;
-	json_object *labels, *sandboxes;
+	json_object *labels, *ids, *sandboxes;
 };
 
 static void
@@ -22,6 +22,7 @@ listing_release(void *state)
 	struct listing *listing = state;
 
 	js_release(&listing->labels);
+	js_release(&listing->ids);
 	js_release(&listing->sandboxes);
 }
 
@@ -61,8 +62,7 @@ on_page(json_object *result, const struct abx_error *err, void *arg)
 	struct request *req = arg;
 	struct listing *listing = req->state;
 	struct abx_error fault;
-	auto_json json_object *page =
-	    err == NULL ? record_list(result, "sandboxes", record_sandbox_info, &fault) : NULL;
+	auto_json json_object *page = err == NULL ? record_sandbox_page(result, listing->ids, &fault) : NULL;
 	const char *cursor = js_as_string(js_get(result, "next"));
 
 	if (page != NULL && ++listing->pages > LIST_PAGES_MAX) {
@@ -93,6 +93,7 @@ handle_list(struct request *req, struct abx_error *err)
 	listing->limit = LIST_LIMIT_DEFAULT;
 	listing->sandboxes = js_array();
 	listing->labels = js_object();
+	listing->ids = js_object();
 	/* Ignoring this would list everything, perhaps to be killed. */
 	if (js_has(req->query, "metadata"))
 		return error_set(err, ABX_BAD_VALUE, "filter by \"" LABEL_PREFIX "KEY=VALUE\", not by \"metadata\"");

@@ -128,6 +128,15 @@ def test_listing_ends_though_the_cursor_never_does(plugin):
     assert plugin.api.send("GET", "/sandboxes").status in (200, 500)
 
 
+def test_a_page_that_repeats_is_an_error_but_an_overlap_is_not(plugin):
+    plugin.on("sandbox.list", "result = {'sandboxes': [{'sandbox_id': 's'}], 'next': 'again'}")
+    with fails("E8020", "repeats"):
+        plugin.api.ids()
+    script = "result = {'sandboxes': [{'sandbox_id': 's'}], 'next': '' if 'cursor' in params else 'last'}"
+    plugin.on("sandbox.list", script)
+    assert plugin.api.ids() == ["s"]
+
+
 def test_errors_keep_their_type_and_suggestion(plugin):
     box = plugin.api.create()
     for failure, kind, code, status in [
