@@ -150,6 +150,15 @@ epp_name_check(const char *name, struct abx_error *err)
 }
 
 json_object *
+epp_check(const char *name, const char *success, const char *severity, const struct abx_error *failure)
+{
+	if (failure == NULL)
+		return js_object(JS_STR("check", name), JS_STR("status", "ok"), JS_STR("detail", success));
+	return js_object(JS_STR("check", name), JS_STR("status", severity), JS_STR("detail", failure->msg),
+	    JS_STR("fix", error_suggestion(failure)));
+}
+
+json_object *
 epp_error_to_json(const struct abx_error *err)
 {
 	const struct error_kind *kind = &error_kinds[err->code];

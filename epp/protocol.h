@@ -74,6 +74,9 @@ bool epp_operation_known(const char *name);
 /* Such a name is safe as a file's, and in a URL. */
 int epp_name_check(const char *name, struct abx_error *err);
 
+/* A row of provider.doctor's answer.  Without a failure it is "ok" and says success; with one, it has that severity. */
+json_object *epp_check(const char *name, const char *success, const char *severity, const struct abx_error *failure);
+
 /* The byte streams of one call, as the plugin sees them. */
 enum epp_channel { EPP_OUT, EPP_ERR, EPP_IN, EPP_CHANNEL_COUNT };
 

@@ -147,8 +147,9 @@ plan_doctor(struct epp_call *call, struct abx_error *err)
 	auto_json json_object *image = plan_image(call, err);
 
 	js_append(checks,
-	    remote_check("project", "the token, the server type and the image are good", image == NULL ? err : NULL));
-	js_append(checks, remote_check("openssh", "it can make keys", try_making_a_key(err) < 0 ? err : NULL));
+	    epp_check(
+		"project", "the token, the server type and the image are good", "fail", image == NULL ? err : NULL));
+	js_append(checks, epp_check("openssh", "it can make keys", "fail", try_making_a_key(err) < 0 ? err : NULL));
 	call->result = js_object(JS_OWN("checks", checks));
 	return 0;
 }

@@ -131,10 +131,7 @@ check_rights(struct cluster *cluster, struct abx_error *err)
 static bool
 report(json_object *checks, const char *name, int status, const char *success, const struct abx_error *err)
 {
-	js_append(checks,
-	    js_object(JS_STR("check", name), JS_STR("status", status == 0 ? "ok" : "fail"),
-		JS_STR("detail", status == 0 ? success : err->msg),
-		JS_OPTIONAL(JS_STR("fix", status == 0 ? NULL : error_suggestion(err)))));
+	js_append(checks, epp_check(name, success, "fail", status == 0 ? NULL : err));
 	return status == 0;
 }
 

@@ -47,9 +47,8 @@ check_id_range(int cancel_fd)
 
 	if (mapped == NULL)
 		error_wrap(&err, "an imported template has only one user, so its package manager may fail");
-	return js_object(JS_STR("check", "id range"), JS_STR("status", mapped != NULL ? "ok" : "warn"),
-	    JS_STR("detail", mapped != NULL ? "templates that are imported now have all their users" : err.msg),
-	    JS_OPTIONAL(JS_STR("fix", mapped != NULL ? NULL : error_suggestion(&err))));
+	return epp_check(
+	    "id range", "templates that are imported now have all their users", "warn", mapped != NULL ? NULL : &err);
 }
 
 int
@@ -62,14 +61,8 @@ doctor_run(struct epp_call *call, epp_method_fn *kill, struct abx_error *err)
 		bool passed = attempt(trial, call->cancel_fd, kill, err) == 0;
 		bool essential = trial == trials || (trial->networked && creator_reach() != NULL);
 
-		js_append(checks,
-		    js_object(JS_STR("check", trial->name),
-			JS_STR("status",
-			    passed          ? "ok"
-				: essential ? "fail"
-					    : "warn"),
-			JS_STR("detail", passed ? trial->success : err->msg),
-			JS_OPTIONAL(JS_STR("fix", passed ? NULL : error_suggestion(err)))));
+		js_append(
+		    checks, epp_check(trial->name, trial->success, essential ? "fail" : "warn", passed ? NULL : err));
 		/* The others would only fail for the same reason. */
 		if (!passed && trial == trials)
 			return 0;

@@ -92,12 +92,10 @@ int
 sandbox_doctor(struct epp_call *call, struct abx_error *err)
 {
 	auto_json json_object *items = server_page("/sandboxes", &(int64_t){ 1 }, call, err);
-	auto_free char *detail = items != NULL ? xformat("%s lists the sandboxes", server.api.url) : xstrdup(err->msg);
+	auto_free char *success = xformat("%s lists the sandboxes", server.api.url);
 	json_object *checks = js_array();
 
-	js_append(checks,
-	    js_object(JS_STR("check", "api"), JS_STR("status", items != NULL ? "ok" : "fail"), JS_STR("detail", detail),
-		JS_OPTIONAL(JS_STR("fix", items != NULL ? NULL : error_suggestion(err)))));
+	js_append(checks, epp_check("api", success, "fail", items != NULL ? NULL : err));
 	call->result = js_object(JS_OWN("checks", checks));
 	return 0;
 }

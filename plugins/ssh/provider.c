@@ -86,7 +86,7 @@ examine(struct epp_call *call, struct abx_error *err)
 	auto_free char *success = xformat("abx's programs run on %s, where the other checks were made", login.to.host);
 	json_object *checks = js_array();
 
-	js_append(checks, remote_check("login", success, theirs == NULL ? err : NULL));
+	js_append(checks, epp_check("login", success, "fail", theirs == NULL ? err : NULL));
 	js_foreach (check, js_get(theirs, "checks"))
 		js_append(checks, js_ref(check));
 	call->result = js_object(JS_OWN("checks", checks));

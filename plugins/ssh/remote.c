@@ -43,15 +43,6 @@ remote_close_ports(const char *place, const char *id)
 	tether_close_ports((struct tether_target){ place, socket });
 }
 
-json_object *
-remote_check(const char *name, const char *success, const struct abx_error *failure)
-{
-	if (failure == NULL)
-		return js_object(JS_STR("check", name), JS_STR("status", "ok"), JS_STR("detail", success));
-	return js_object(JS_STR("check", name), JS_STR("status", "fail"), JS_STR("detail", failure->msg),
-	    JS_STR("fix", error_suggestion(failure)));
-}
-
 void
 remote_review_ports(const char *place, const char *socket)
 {

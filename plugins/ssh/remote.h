@@ -13,8 +13,5 @@ int remote_port_url(
     const char *place, const char *id, const char *provider_id, struct epp_call *call, struct abx_error *err);
 void remote_close_ports(const char *place, const char *id);
 
-/* One of the checks of "provider.doctor": a success, unless there is a failure. */
-json_object *remote_check(const char *name, const char *success, const struct abx_error *failure);
-
 /* For a tether's transport. */
 void remote_review_ports(const char *place, const char *socket);

@@ -99,6 +99,7 @@ def test_each_system_call_fails_in_turn(abx, api, victim):
             assert answers == RIGHT or (answers is None and injected(abx)), key
             if "EPOLL_CTL_DEL" in injected(abx):  # this one cannot really fail, and libmicrohttpd counts on that
                 abx.stop(signal.SIGKILL)
+                (abx.reports / f"asan.{engine}").unlink(missing_ok=True)
                 engine = abx.start().pid
             assert abx.engine_pid() == engine, injected(abx)
             assert_whole_state_files(abx)
