@@ -193,14 +193,31 @@ kill_all(const struct invocation *inv, struct connection *connection, struct abx
 }
 
 static int
-act(struct invocation *inv, const char *method, const char *route, const char *done, struct abx_error *err)
+act(struct invocation *inv, const char *route, const char *done, struct abx_error *err)
 {
 	auto_connection struct connection connection = { 0 };
 
 	if (connection_open(&connection, inv, operand(inv, 0), err) < 0 ||
-	    http_call(&connection, NULL, err, method, route) < 0)
+	    http_call(&connection, NULL, err, "POST", route) < 0)
 		return -1;
 	output_success(NULL, "%s %s", done, connection.reference);
+	return 0;
+}
+
+/* The API deletes twice without a word, so only asking first tells a mistyped id from a sandbox. */
+static int
+kill_one(struct invocation *inv, struct abx_error *err)
+{
+	auto_connection struct connection connection = { 0 };
+
+	if (connection_open(&connection, inv, operand(inv, 0), err) < 0)
+		return -1;
+
+	bool is_unknown = http_call(&connection, NULL, err, "GET", "") < 0 && err->code == ABX_NO_SANDBOX;
+	if (http_call(&connection, NULL, err, "DELETE", "") < 0)
+		return -1;
+	output_success(
+	    NULL, is_unknown ? "Nothing to kill: there is no sandbox %s" : "Killed %s", connection.reference);
 	return 0;
 }
 
@@ -214,20 +231,20 @@ handle_kill(struct invocation *inv, struct abx_error *err)
 		return invocation_misuse(inv, err);
 	}
 	if (operand(inv, 0) != NULL)
-		return act(inv, "DELETE", "", "Killed", err);
+		return kill_one(inv, err);
 	return connection_open(&connection, inv, NULL, err) < 0 ? -1 : kill_all(inv, &connection, err);
 }
 
 static int
 handle_pause(struct invocation *inv, struct abx_error *err)
 {
-	return act(inv, "POST", "/pause", "Paused", err);
+	return act(inv, "/pause", "Paused", err);
 }
 
 static int
 handle_resume(struct invocation *inv, struct abx_error *err)
 {
-	return act(inv, "POST", "/resume", "Resumed", err);
+	return act(inv, "/resume", "Resumed", err);
 }
 
 const struct command cmd_create = {

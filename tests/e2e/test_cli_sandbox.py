@@ -39,6 +39,7 @@ def test_create_list_info_kill(abx):
     assert [line.split() for line in abx.cli("list").stdout.splitlines()][1][:3] == [ref, "base", "running"]
 
     assert as_json(abx, "kill", ref) == {"status": "success", "message": f"Killed {ref}"}
+    assert as_json(abx, "kill", ref)["message"] == f"Nothing to kill: there is no sandbox {ref}"
     assert as_json(abx, "list")["status"] == "success"
     done = abx.cli("info", ref)
     assert (done.returncode, done.stderr[:7]) == (4, "[E2009]")
