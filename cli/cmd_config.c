@@ -58,7 +58,8 @@ open_key(
 
 	if (strchr(key, '=') != NULL) {
 		error_set(err, ABX_CONFIG, "%.*s=... is no key", (int)strcspn(key, "="), key);
-		return error_suggest(err, "Put a blank between the key and its value, not =.");
+		error_suggest(err, "Put a blank between the key and its value, not =.");
+		return -1;
 	}
 	/* With --provider, a key that it can inherit is set for it alone. */
 	if (core != NULL && (core->member == NULL || !flag_given(inv, "provider"))) {

@@ -95,8 +95,8 @@ add_value(struct buf *out, const struct log_field *field, bool quotes)
 }
 
 #define foreach_field(field, fields) \
-	for (const struct log_field *field = (fields); field->key != NULL; field++) \
-		if (field->is_number || field->text != NULL)
+	for (const struct log_field *(field) = (fields); (field)->key != NULL; (field)++) \
+		if ((field)->is_number || (field)->text != NULL)
 
 /* The socket does not block: a journal that falls behind loses lines, and the engine no time. */
 static void

@@ -60,5 +60,5 @@ int
 shell_refuse_paused(const char *id, struct abx_error *err)
 {
 	error_set(err, ABX_BAD_VALUE, "the sandbox %s is paused", id);
-	return error_suggest(err, "Resume it first: `abx sandbox resume %s`.", id);
+	return error_suggest(err, "Resume it first, with `abx sandbox resume`.");
 }

@@ -207,7 +207,7 @@ int
 shell_commands_feed(const struct shell *shell, struct epp_call *call, struct abx_error *err)
 {
 	auto_free char *block = xalloc(SHELL_SCRIPT_DATA_MAX);
-	struct shell_errand errand = { .data = { block }, .call = call, .is_long = true };
+	struct shell_errand errand = { .data.data = block, .call = call, .is_long = true };
 	bool closes = false;
 	int64_t pid;
 	ssize_t len;

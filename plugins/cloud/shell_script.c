@@ -9,11 +9,10 @@
 #define SAID_MAX KIB
 #define TEXT_LINE_MAX MIB
 
-#define ERRAND_FRAME \
-	"export LC_ALL=C PATH=/usr/bin:/bin:$PATH; echo '#begin'; exec 3>&1 </dev/null\n" \
-	"said=$({ { (eval \"$ABX_SCRIPT\") 2>&4 3>&- 4>&-; echo \" $?\" >&4; } |\n" \
-	"base64 -w 1000 2>&4 >&3 || echo ' 127' >&4; } 4>&1)\n" \
-	"printf '#status %s\\n%s\\n#end\\n' \"${said##* }\" \"${said% *}\""
+static const char errand_frame[] = "export LC_ALL=C PATH=/usr/bin:/bin:$PATH; echo '#begin'; exec 3>&1 </dev/null\n"
+				   "said=$({ { (eval \"$ABX_SCRIPT\") 2>&4 3>&- 4>&-; echo \" $?\" >&4; } |\n"
+				   "base64 -w 1000 2>&4 >&3 || echo ' 127' >&4; } 4>&1)\n"
+				   "printf '#status %s\\n%s\\n#end\\n' \"${said##* }\" \"${said% *}\"";
 
 int
 shell_script_start(
@@ -114,7 +113,7 @@ start_errand(
 	auto_strv struct strv argv = { 0 };
 	auto_buf struct buf data = { 0 };
 
-	for (const char *const *word = CLOUD_ARGS("/bin/sh", "-c", ERRAND_FRAME, "abx"); *word != NULL; word++)
+	for (const char *const *word = CLOUD_ARGS("/bin/sh", "-c", errand_frame, "abx"); *word != NULL; word++)
 		strv_push(&argv, xstrdup(*word));
 	for (const char *const *word = errand->args; *word != NULL; word++)
 		strv_push(&argv, xstrdup(*word));

@@ -135,7 +135,7 @@ follow(struct terminal *terminal, const struct terminal_driver *driver, struct e
 static int
 run(const struct shell *shell, const struct terminal_driver *driver, struct epp_call *call, struct abx_error *err)
 {
-	struct terminal terminal = { .link = { shell } };
+	struct terminal terminal = { .link.shell = shell };
 	auto_json json_object *size = read_size(call->params, err);
 	const char *program = NULL;
 

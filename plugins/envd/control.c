@@ -54,7 +54,12 @@ check_address(struct abx_error *err)
 		.query = CLOUD_PAIRS(CLOUD_PAIR("limit", "1")) };
 	struct abx_error verdict;
 
-	if (is_right || (is_right = cloud_send(&control.api, &list, &verdict) == 0) || verdict.code != ABX_NO_RESOURCE)
+	if (is_right)
+		return 0;
+
+	bool has_list = cloud_send(&control.api, &list, &verdict) == 0;
+	is_right = has_list;
+	if (has_list || verdict.code != ABX_NO_RESOURCE)
 		return 0;
 	error_set(err, ABX_CONFIG, "%s is not at %s: that has no list of sandboxes", control.api.name, control.api.url);
 	return error_suggest(err, "Correct the provider's base_url.");

@@ -117,7 +117,7 @@ roster_check_awake(json_object *sandbox, struct abx_error *err)
 	if (!streq(js_as_text(js_get(sandbox, "state")), "paused"))
 		return 0;
 	error_set(err, ABX_BAD_VALUE, "the sandbox %s is paused", id);
-	return error_suggest(err, "Resume it first: `abx sandbox resume %s`.", id);
+	return error_suggest(err, "Resume it first, with `abx sandbox resume`.");
 }
 
 /* A sandbox's entry, and the struct envd that points into it. */

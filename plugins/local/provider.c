@@ -139,7 +139,7 @@ call_guest(struct epp_call *call, struct abx_error *err)
 		*err = gone;
 	if (streq(js_as_text(js_get(record, "status")), "paused")) {
 		error_set(err, ABX_BAD_VALUE, "the sandbox %s is paused", id);
-		error_suggest(err, "Resume it first: `abx sandbox resume %s`.", id);
+		error_suggest(err, "Resume it first, with `abx sandbox resume`.");
 	}
 	return -1;
 }

@@ -134,7 +134,7 @@ server_check_running(json_object *sandbox, struct abx_error *err)
 	if (!has_prefix(state, "Paus"))
 		return error_set(err, ABX_EXECUTION, "the sandbox %s is %s: %s", id, state, server_reason(sandbox));
 	error_set(err, ABX_BAD_VALUE, "the sandbox %s is paused", id);
-	return error_suggest(err, "Resume it first: `abx sandbox resume %s`.", id);
+	return error_suggest(err, "Resume it first, with `abx sandbox resume`.");
 }
 
 json_object *
