@@ -4,6 +4,7 @@
 
 struct cloud api;
 const char *api_data_dir, *api_target;
+bool api_blocks_network;
 
 /* A wrong address answers 404 too, and must not pass for a sandbox that is gone. */
 static void
@@ -36,6 +37,7 @@ api_configure(json_object *config, const char *data_dir, struct abx_error *err)
 	headers[1] = CLOUD_PAIR("X-Daytona-Organization-ID", is_set(key) ? NULL : xstrdup(organization));
 	api = (struct cloud){ "Daytona", xstrdup(url), headers, .explain = explain };
 	api_data_dir = xstrdup(data_dir);
+	api_blocks_network = streq(js_as_text(js_get(config, "network")), "none");
 	api_target = is_set(target) ? xstrdup(target) : NULL;
 	return 0;
 }

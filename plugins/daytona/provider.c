@@ -57,6 +57,8 @@ describe(const struct wish *wish, struct abx_error *err)
 	    JS_OWN("labels", js_copy(wish->metadata)), JS_INT("ttlMinutes", minutes), JS_INT("autoStopInterval", 0),
 	    JS_OPTIONAL(JS_STR("snapshot", wish->checkpoint ?: wish->template)),
 	    JS_OPTIONAL(JS_STR("target", api_target)));
+	if (api_blocks_network)
+		js_set(body, JS_BOOL("networkBlockAll", true));
 	const int64_t sizes[] = { wish->cpu, wish->memory_mib / MIB_PER_GB, wish->disk_mib / MIB_PER_GB, gpus };
 	for (size_t i = 0; i < countof(sizes); i++)
 		if (sizes[i] != 0)
@@ -73,7 +75,8 @@ discard(const char *id, struct abx_error *err)
 	if (left != NULL || err->code == ABX_NO_SANDBOX)
 		return 0;
 	/* One that is on its way out refuses a second deletion. */
-	return (left = api_fetch(id, NULL, &verdict)) == NULL && verdict.code == ABX_NO_SANDBOX ? 0 : -1;
+	auto_json json_object *still_there = api_fetch(id, NULL, &verdict);
+	return still_there == NULL && verdict.code == ABX_NO_SANDBOX ? 0 : -1;
 }
 
 static json_object *
@@ -270,10 +273,10 @@ create_checkpoint(struct epp_call *call, struct abx_error *err)
 	return 0;
 }
 
-static int
-list_checkpoints(struct epp_call *call, struct abx_error *err)
+static json_object *
+list_snapshots(struct epp_call *call, struct abx_error *err)
 {
-	auto_json json_object *checkpoints = js_array();
+	auto_json json_object *snapshots = js_array();
 
 	for (int64_t page = 1, pages = 1; page <= pages; page++) {
 		auto_free char *digits = xformat("%" PRId64, page);
@@ -283,36 +286,77 @@ list_checkpoints(struct epp_call *call, struct abx_error *err)
 		json_object *items;
 
 		if (answer == NULL)
-			return -1;
+			return NULL;
 		if (js_read(answer, err, JS_FIELD("items", &items, .required = true, .shape = JS_ARRAY),
-			JS_FIELD("totalPages", &pages, .required = true, .max = UINT16_MAX)) < 0)
-			return error_recode(err, ABX_PROVIDER, "the answer of Daytona");
+			JS_FIELD("totalPages", &pages, .required = true, .max = UINT16_MAX)) < 0) {
+			error_recode(err, ABX_PROVIDER, "the answer of Daytona");
+			return NULL;
+		}
 		js_foreach (item, items)
 			if (list_index(JS_CHOICES("active", "inactive"), js_as_text(js_get(item, "state"))) >= 0)
-				js_append(checkpoints, js_object(JS_REF("ref", js_get(item, "name"))));
+				js_append(snapshots, js_ref(item));
 	}
-	call->result = js_object(JS_REF("checkpoints", checkpoints));
+	return take(&snapshots);
+}
+
+static int
+list_checkpoints(struct epp_call *call, struct abx_error *err)
+{
+	auto_json json_object *snapshots = list_snapshots(call, err);
+
+	if (snapshots == NULL)
+		return -1;
+
+	json_object *checkpoints = js_array();
+	js_foreach (snapshot, snapshots)
+		js_append(checkpoints, js_object(JS_REF("ref", js_get(snapshot, "name"))));
+	call->result = js_object(JS_OWN("checkpoints", checkpoints));
 	return 0;
+}
+
+/* A new snapshot answers 404 too, so one is gone only if the list lacks it as well. */
+static json_object *
+find_snapshot(const char *name, struct epp_call *call, struct abx_error *err)
+{
+	json_object *found = fetch_snapshot(name, call, err);
+
+	if (found != NULL || err->code != ABX_NO_TEMPLATE)
+		return found;
+
+	auto_json json_object *snapshots = list_snapshots(call, err);
+	if (snapshots == NULL)
+		return NULL;
+	js_foreach (snapshot, snapshots)
+		if (streq(js_as_text(js_get(snapshot, "name")), name))
+			return js_ref(snapshot);
+	error_set(err, ABX_NO_TEMPLATE, "Daytona has no snapshot %.200s", name);
+	return NULL;
 }
 
 static int
 delete_checkpoint(struct epp_call *call, struct abx_error *err)
 {
-	auto_json json_object *snapshot = NULL;
 	const char *ref;
 
 	if (js_read(call->params, err, JS_FIELD("ref", &ref, .required = true)) < 0)
 		return -1;
 
-	int status = (snapshot = fetch_snapshot(ref, call, err)) == NULL
-	    ? -1
-	    : cloud_send(&api,
-		  &(struct cloud_request){ "DELETE", "/snapshots/{}", CLOUD_ARGS(js_as_text(js_get(snapshot, "id"))),
-		      .call = call, .not_found = ABX_NO_TEMPLATE },
-		  err);
-	if (status == 0 || err->code == ABX_NO_TEMPLATE)
+	auto_json json_object *snapshot = find_snapshot(ref, call, err);
+	if (snapshot == NULL) {
+		if (err->code == ABX_NO_TEMPLATE)
+			memo_erase(api_data_dir, ref);
+		return -1;
+	}
+
+	const struct cloud_request request = { "DELETE", "/snapshots/{}",
+		CLOUD_ARGS(js_as_text(js_get(snapshot, "id"))), .call = call, .not_found = ABX_NO_TEMPLATE };
+	if (cloud_send(&api, &request, err) == 0)
 		memo_erase(api_data_dir, ref);
-	return status;
+	else if (err->code == ABX_NO_TEMPLATE) /* it was just seen, so the next prune must look again */
+		call->result = js_object(JS_BOOL("in_use", true));
+	else
+		return -1;
+	return 0;
 }
 
 int

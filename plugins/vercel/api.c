@@ -17,15 +17,13 @@ static void
 explain(const struct cloud *, int status, json_object *body, struct abx_error *err)
 {
 	const char *code = api_text(body, "error.code"), *message = api_text(body, "error.message");
+	bool names_sandbox = strcasestr(code, "sandbox") != NULL || strcasestr(message, "sandbox") != NULL;
 
 	if (status == 401 || js_is_bool(cloud_member(body, "error.invalidToken"), true))
 		err->code = ABX_BAD_KEY;
 	else if (streq(code, "snapshot_not_found"))
 		err->code = ABX_NO_TEMPLATE;
-	else if (status == 404 && strcasestr(code, "sandbox") == NULL && strcasestr(message, "sandbox") == NULL &&
-	    err->code == ABX_NO_SANDBOX)
-		err->code = ABX_PROVIDER;
-	else if (status == 404 && !is_set(code))
+	else if (status == 404 && (!is_set(code) || (err->code == ABX_NO_SANDBOX && !names_sandbox)))
 		err->code = ABX_PROVIDER;
 }
 

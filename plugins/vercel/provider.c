@@ -17,6 +17,7 @@
 static int64_t ports[PORTS_MAX];
 static size_t port_count;
 static const char *region;
+static bool blocks_network;
 
 static int
 configure(json_object *config, const char *data_dir, struct abx_error *err)
@@ -32,6 +33,7 @@ configure(json_object *config, const char *data_dir, struct abx_error *err)
 			    PORT_MIN, UINT16_MAX);
 	}
 	region = is_set(api_text(config, "region")) ? xstrdup(api_text(config, "region")) : NULL;
+	blocks_network = streq(api_text(config, "network"), "none");
 	return api_configure(config, data_dir, err);
 }
 
@@ -88,6 +90,8 @@ describe(const struct wish *wish, struct abx_error *err)
 	    JS_INT("timeout", wish->timeout_s * 1000), JS_BOOL("persistent", false), JS_OWN("env", env),
 	    JS_OWN("ports", declared), JS_OWN("tags", js_copy(wish->metadata)),
 	    JS_OPTIONAL(JS_STR("image", wish->template)), JS_OPTIONAL(JS_STR("region", region)));
+	if (blocks_network)
+		js_set(body, JS_OWN("networkPolicy", js_object(JS_STR("mode", "deny-all"))));
 	if (cpu != 0)
 		js_set(body, JS_OWN("resources", js_object(JS_INT("vcpus", cpu))));
 	if (wish->checkpoint != NULL)

@@ -8,6 +8,7 @@
 #define PAUSE_LIMIT_MS (INT64_C(365) * 24 * 3600 * 1000)
 #define SNAPSHOT_SILENCE_MS 1800000
 #define LIFETIME_MIN_MS 10000
+#define CHECKPOINT_AWAKE_MS 60000 /* a paused sandbox must not expire while its variables are read */
 
 static bool
 is_ours(const char *name)
@@ -40,10 +41,9 @@ snapshots_drop_pause(json_object *sandbox)
 	if (!is_ours(api_text(sandbox, "name")) || !is_set(id))
 		return;
 
-	auto_json json_object *found = ask_about("GET", id, &ignored), *deleted = NULL;
-	json_object *expiry = cloud_member(found, "snapshot.expiresAt");
-	if (js_as_number(expiry) > 0)
-		deleted = ask_about("DELETE", id, &ignored);
+	auto_json json_object *found = ask_about("GET", id, &ignored);
+	if (js_as_number(cloud_member(found, "snapshot.expiresAt")) > 0)
+		json_object_put(ask_about("DELETE", id, &ignored));
 }
 
 static json_object *
@@ -53,15 +53,101 @@ fetch_settled(const char *name, struct epp_call *call, struct abx_error *err)
 }
 
 static json_object *
-wake(const char *name, int64_t lifetime_ms, struct abx_error *err)
+list_all(const char *path, const char *items, struct epp_call *call, struct abx_error *err)
 {
-	if (is_ours(name) && api_update(name, js_object(JS_INT("timeout", lifetime_ms)), err) < 0)
+	const struct cloud_request request = { "GET", path,
+		.query = API_QUERY(CLOUD_PAIR("project", api_project), CLOUD_PAIR("limit", "50")), .call = call };
+
+	return cloud_all_pages(&api, &request, &API_PAGING(items), err);
+}
+
+static bool
+holds_files_of(json_object *snapshot, json_object *box)
+{
+	return streq(api_text(snapshot, "status"), "created") &&
+	    streq(api_text(snapshot, "sourceSessionId"), api_text(box, "session.id"));
+}
+
+/* The snapshot of a paused box's last session.  After a lost answer the current one is an older one. */
+static json_object *
+find_latest(json_object *box, struct abx_error *err)
+{
+	const char *id = api_text(box, "sandbox.currentSnapshotId");
+	auto_json json_object *current = is_set(id) ? ask_about("GET", id, err) : NULL;
+
+	if (holds_files_of(js_get(current, "snapshot"), box))
+		return js_ref(js_get(current, "snapshot"));
+
+	auto_json json_object *snapshots = list_all("/v2/sandboxes/snapshots", "snapshots", NULL, err);
+	if (snapshots == NULL)
+		return NULL;
+	js_foreach (snapshot, snapshots)
+		if (holds_files_of(snapshot, box))
+			return js_ref(snapshot);
+	error_set(err, ABX_PROVIDER, "Vercel lists no snapshot of the sandbox's last session, %s",
+	    api_text(box, "session.id"));
+	error_suggest(err, "The sandbox stays paused, since an older snapshot would lose work. Try again later.");
+	return NULL;
+}
+
+static int
+make_current(json_object *box, json_object *snapshot, struct abx_error *err)
+{
+	const char *id = api_text(snapshot, "id");
+
+	if (streq(api_text(box, "sandbox.currentSnapshotId"), id))
+		return 0;
+	return api_update(api_text(box, "sandbox.name"), js_object(JS_STR("currentSnapshotId", id)), err);
+}
+
+static int
+let_expire(const char *name, struct abx_error *err)
+{
+	return api_update(name, js_object(JS_BOOL("persistent", false)), err);
+}
+
+/* Starts a paused box on its latest files, with the time that it had left, or at least least_ms. */
+static json_object *
+wake(json_object *paused, int64_t least_ms, struct abx_error *err)
+{
+	const char *name = api_text(paused, "sandbox.name");
+	auto_json json_object *snapshot = find_latest(paused, err);
+
+	if (snapshot == NULL || make_current(paused, snapshot, err) < 0)
+		return NULL;
+
+	json_object *stopped_at = cloud_member(paused, "session.requestedStopAt");
+	int64_t left_ms = api_deadline_ms(paused) -
+	    (int64_t)js_as_number(js_is_number(stopped_at) ? stopped_at : js_get(snapshot, "createdAt"));
+	if (is_ours(name) &&
+	    api_update(name, js_object(JS_INT("timeout", left_ms > least_ms ? left_ms : least_ms)), err) < 0)
 		return NULL;
 
 	auto_json json_object *box = api_settle(api_fetch(name, true, NULL, err), NULL, err);
-	if (box != NULL && is_ours(name) && api_update(name, js_object(JS_BOOL("persistent", false)), err) < 0)
+	if (box == NULL || (is_ours(name) && let_expire(name, err) < 0))
 		return NULL;
+	/* Nobody is there to delete it when the sandbox expires. */
+	if (api_has_status(box, "running"))
+		snapshots_drop_pause(js_get(box, "sandbox"));
 	return take(&box);
+}
+
+static json_object *
+order_snapshot(json_object *box, int64_t expiration_ms, struct abx_error *err)
+{
+	auto_json json_object *body = js_object(JS_INT("expiration", expiration_ms));
+	const struct cloud_request request = { "POST", API_SESSION "/snapshot", CLOUD_ARGS(api_text(box, "session.id")),
+		API_QUERY(), .json = body, .silence_ms = SNAPSHOT_SILENCE_MS };
+
+	if (api_update(api_text(box, "sandbox.name"), js_object(JS_BOOL("persistent", true)), err) < 0)
+		return NULL;
+
+	auto_json json_object *answer = cloud_json(&api, &request, err);
+	if (streq(api_text(answer, "snapshot.status"), "created"))
+		return js_ref(js_get(answer, "snapshot"));
+	if (answer != NULL)
+		error_set(err, ABX_PROVIDER, "Vercel could not take the snapshot");
+	return NULL;
 }
 
 /* Leaves a running sandbox paused on a new snapshot, and returns its id. */
@@ -69,29 +155,32 @@ static char *
 capture(json_object *box, int64_t expiration_ms, struct abx_error *err)
 {
 	const char *name = api_text(box, "sandbox.name");
-	auto_json json_object *body = js_object(JS_INT("expiration", expiration_ms));
-	const struct cloud_request request = { "POST", API_SESSION "/snapshot", CLOUD_ARGS(api_text(box, "session.id")),
-		API_QUERY(), .json = body, .silence_ms = SNAPSHOT_SILENCE_MS };
+	struct abx_error second;
+	auto_json json_object *snapshot = order_snapshot(box, expiration_ms, err);
+	auto_json json_object *after = fetch_settled(name, NULL, snapshot != NULL ? err : &second);
 
-	if (api_update(name, js_object(JS_BOOL("persistent", true)), err) < 0)
+	if (after == NULL)
 		return NULL;
-
-	auto_json json_object *answer = cloud_json(&api, &request, err);
-	const char *id = api_text(answer, "snapshot.id");
-	if (answer == NULL)
-		return NULL;
-	if (!streq(api_text(answer, "snapshot.status"), "created")) {
-		error_set(err, ABX_PROVIDER, "Vercel could not take the snapshot");
-		return NULL;
-	}
-
-	auto_json json_object *stopped = fetch_settled(name, NULL, err);
-	if (stopped == NULL ||
-	    (!streq(api_text(stopped, "sandbox.currentSnapshotId"), id) &&
-		api_update(name, js_object(JS_STR("currentSnapshotId", id)), err) < 0))
+	if (snapshot == NULL && api_has_status(after, "paused"))
+		snapshot = find_latest(after, &second);
+	else if (snapshot == NULL && is_ours(name) && let_expire(name, &second) < 0)
+		error_suggest(err, "The sandbox will be paused when its time is up. Kill it when you are done.");
+	if (snapshot == NULL || make_current(after, snapshot, err) < 0)
 		return NULL;
 	snapshots_drop_pause(js_get(box, "sandbox"));
-	return xstrdup(id);
+	return xstrdup(api_text(snapshot, "id"));
+}
+
+static int
+ensure_running(const char *name, struct epp_call *call, struct abx_error *err)
+{
+	auto_json json_object *box = fetch_settled(name, call, err);
+
+	if (box == NULL || api_has_status(box, "running"))
+		return box != NULL ? 0 : -1;
+
+	auto_json json_object *awake = wake(box, LIFETIME_MIN_MS, err);
+	return awake != NULL ? 0 : -1;
 }
 
 static const char *
@@ -115,13 +204,7 @@ snapshots_pause(struct epp_call *call, struct abx_error *err)
 int
 snapshots_resume(struct epp_call *call, struct abx_error *err)
 {
-	auto_json json_object *box = fetch_settled(name_in(call), call, err);
-
-	if (box == NULL || api_has_status(box, "running"))
-		return box != NULL ? 0 : -1;
-
-	auto_json json_object *awake = wake(name_in(call), EPP_LIFETIME_DEFAULT_S * INT64_C(1000), err);
-	return awake != NULL ? 0 : -1;
+	return ensure_running(name_in(call), call, err);
 }
 
 /* A sandbox that was running is started again, after a failure too, with the lifetime that it had left. */
@@ -136,30 +219,17 @@ snapshots_create(struct epp_call *call, struct abx_error *err)
 		return -1;
 
 	bool was_running = api_has_status(before, "running");
-	int64_t left_ms = api_deadline_ms(before) - wall_ms();
-	auto_json json_object *box =
-	    was_running ? js_ref(before) : wake(name, EPP_LIFETIME_DEFAULT_S * INT64_C(1000), err);
+	auto_json json_object *box = was_running ? js_ref(before) : wake(before, CHECKPOINT_AWAKE_MS, err);
 	auto_json json_object *envs = box != NULL ? session_read_envs(name, call, err) : NULL;
 	auto_json json_object *notes =
 	    js_object(JS_REF("envs", envs), JS_REF("cpu", cloud_member(box, "session.vcpus")));
 	auto_free char *id = envs != NULL ? capture(box, 0, err) : NULL;
 	bool is_saved = id != NULL && memo_save(api_data_dir, id, notes, err) == 0;
-	auto_json json_object *after = was_running
-	    ? wake(name, left_ms > LIFETIME_MIN_MS ? left_ms : LIFETIME_MIN_MS, is_saved ? err : &second)
-	    : js_ref(before);
-	if (!is_saved || after == NULL)
+	bool is_as_before = !was_running || ensure_running(name, NULL, is_saved ? err : &second) == 0;
+	if (!is_saved || !is_as_before)
 		return id != NULL ? error_suggest(err, "The sandbox's files are in Vercel's snapshot %s.", id) : -1;
 	call->result = js_object(JS_STR("ref", id));
 	return 0;
-}
-
-static json_object *
-list_all(const char *path, const char *items, struct epp_call *call, struct abx_error *err)
-{
-	const struct cloud_request request = { "GET", path,
-		.query = API_QUERY(CLOUD_PAIR("project", api_project), CLOUD_PAIR("limit", "50")), .call = call };
-
-	return cloud_all_pages(&api, &request, &API_PAGING(items), err);
 }
 
 int

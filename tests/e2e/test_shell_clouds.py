@@ -12,7 +12,7 @@ import pytest
 from harness import procs
 from harness.client import fails
 from mocks.daytona import Daytona
-from mocks.fixtures import client_of
+from mocks.fixtures import client_of, settings_of
 from mocks.vercel import Vercel
 
 CREATE = "POST /(v3/sandboxes|sandbox)$"
@@ -143,6 +143,28 @@ def test_odd_paths_and_links_are_described(cloud):
     assert box.read("folder/empty") == b""
 
 
+def test_the_network_is_blocked_only_on_request(abx, cloud):
+    field, value = {"daytona": ("networkBlockAll", True), "vercel": ("networkPolicy", {"mode": "deny-all"})}[
+        cloud.provider
+    ]
+    for flags in [], ["--network", "none"]:
+        result = abx.cli("create", *flags, env=settings_of(cloud))
+        assert result.returncode == 0, result.stderr
+    assert [each.json.get(field) for each in cloud.seen(CREATE)] == [None, value]
+
+
+def test_daytona_prunes_a_snapshot_that_still_answers_404(abx, daytona):
+    box = daytona.api.create()
+    daytona.misbehave("POST .*/snapshot$", drop=True)
+    with fails("E5001"):
+        box.post("/checkpoints", name="lost")
+    daytona.misbehave("GET /snapshots/", times=99, status=404)
+    daytona.misbehave("DELETE /snapshots/", status=404)
+    for left in 1, 0:
+        result = abx.cli("prune", env=settings_of(daytona))
+        assert (result.returncode, len(daytona.snapshots)) == (0, left), result.stderr
+
+
 def test_daytonas_variables_work(abx):
     with Daytona() as mock:
         env = {"DAYTONA_API_URL": mock.url, "DAYTONA_JWT_TOKEN": mock.token, "DAYTONA_ORGANIZATION_ID": "org"}
@@ -224,6 +246,54 @@ def test_vercel_deletes_the_snapshots_of_pauses_and_no_checkpoint(vercel):
         box.post(route)
     box.delete()
     assert [each["record"]["status"] for each in vercel.snapshots.values()] == ["created", "deleted", "deleted"]
+
+
+@pytest.mark.parametrize("route, body", [("/pause", {}), ("/checkpoints", {"name": "new"})])
+def test_vercel_finds_a_snapshot_whose_answer_is_lost(vercel, route, body):
+    vercel.api.create().post("/checkpoints", name="old")
+    box = vercel.api.create(checkpoint="old")
+    box.sh("echo kept >work")
+    vercel.misbehave("POST .*/snapshot$", drop=True)
+    box.post(route, **body)
+    box.post("/resume")
+    assert box.read("work") == b"kept\n"
+
+
+def test_vercel_never_wakes_onto_an_older_snapshot(vercel):
+    vercel.api.create().post("/checkpoints", name="old")
+    box = vercel.api.create(checkpoint="old")
+    box.sh("echo kept >work")
+    vercel.misbehave("POST .*/snapshot$", drop=True)
+    vercel.misbehave("GET .*/snapshots$", times=2, body=b'{"snapshots": [], "pagination": {"next": null}}')
+    with fails("E5001"):
+        box.post("/pause")
+    with fails("E8000", "no snapshot of the sandbox's last session"):
+        box.post("/resume")
+    box.post("/resume")
+    assert box.read("work") == b"kept\n"
+
+
+def test_vercel_lets_a_sandbox_expire_after_a_refused_pause(vercel):
+    box = vercel.api.create()
+    vercel.misbehave("POST .*/snapshot$", status=429)
+    with fails("E2002"):
+        box.post("/pause")
+    vercel.end(*vercel.sandboxes.values())
+    with fails("E2009"):
+        box.get()
+
+
+def test_vercel_resumes_with_the_time_that_was_left_and_keeps_no_snapshot(vercel):
+    box = vercel.api.create(timeout=3600)
+    (sandbox,) = vercel.sandboxes.values()
+    sandbox["session"]["startedAt"] -= 600_000
+    box.post("/pause")
+    (snapshot,) = (each["record"] for each in vercel.snapshots.values())
+    sandbox["session"]["startedAt"] -= (a_day := 86_400_000)
+    snapshot["createdAt"] -= a_day
+    box.post("/resume")
+    assert 2900 < seconds_left(box) <= 3000
+    assert snapshot["status"] == "deleted"
 
 
 def test_vercel_has_urls_only_for_declared_ports(vercel):

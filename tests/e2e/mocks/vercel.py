@@ -15,7 +15,7 @@ from mocks.shells import Log, ShellCloud, Terminal, blocks_of, page
 
 SESSION = "/v2/sandboxes/sessions/{id}"
 CREATE_FIELDS = {"projectId", "name", "timeout", "persistent", "env", "ports", "tags", "image", "region"}
-CREATE_FIELDS |= {"resources", "source"}
+CREATE_FIELDS |= {"resources", "source", "networkPolicy"}
 CODES = {400: "bad_request", 401: "forbidden", 404: "not_found", 410: "sandbox_stopped", 429: "rate_limited"}
 NDJSON = {"Content-Type": "application/x-ndjson"}
 
