@@ -15,6 +15,7 @@ import rows_kubernetes
 import rows_local
 import rows_node
 import rows_plain
+import rows_scale
 import rows_snapshots
 import rows_ssh
 import rows_store
@@ -44,6 +45,7 @@ ROWS = {
     "daytona": rows_cloud.daytona,
     "vercel": rows_cloud.vercel,
     "stalled": rows_local.stalled,
+    "scale": rows_scale.scale,
     "crowd": rows_local.crowd,
     "docker": rows_docker.docker,
 }

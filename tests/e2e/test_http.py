@@ -154,4 +154,6 @@ def test_paths_and_queries_are_decoded_once_after_matching(plugin):
 def test_json_that_would_swell_in_memory_is_refused(abx, api):
     with fails("ValueError", "limit of 131072 objects", status=400):
         api.post("/sandboxes", x=[{}] * 500000)
+    with fails("ValueError", "values", status=400):
+        api.post("/sandboxes", x=[0] * 1100000)
     assert api.create(envs={"LIKE_JSON": '{\\",' * 20000}, x="[" * 100000).id

@@ -270,3 +270,13 @@ def test_a_secret_is_masked_in_its_escaped_forms_too(plugin):
     with fails("E8021", "***") as error:
         plugin.api.using(provider_options={"token": secret}).create()
     assert "part" not in error["message"]
+
+
+def test_the_longest_idle_provider_process_makes_room(abx, api):
+    api.using(provider="local", api_key="first").ids()
+    [first] = procs.children(abx.engine_pid())
+    for number in range(256):
+        assert api.using(provider="local", api_key=f"key-{number}").ids() == []
+    until(lambda: len(procs.children(abx.engine_pid())) == 256)
+    assert not procs.alive(first)
+    assert api.using(provider="local", api_key="first").ids() == []
