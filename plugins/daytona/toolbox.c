@@ -161,11 +161,12 @@ next(void *arg, int64_t deadline_ms, struct buf text[2], struct abx_error *err)
 	}
 
 	int status = cloud_websocket_receive(process->log, deadline_ms, &message, err);
-	if (status < 0)
-		return err->code == ABX_CONNECTION && process->reopenings++ < REOPENINGS_MAX &&
-			open_log(process, err) == 0
-		    ? SHELL_OUTPUT
-		    : SHELL_FAILED;
+	if (status < 0) {
+		while (err->code == ABX_CONNECTION && process->reopenings++ < REOPENINGS_MAX)
+			if (open_log(process, err) == 0)
+				return SHELL_OUTPUT;
+		return SHELL_FAILED;
+	}
 	if (status == 0 || message.close_code != 0)
 		return status == 0 ? SHELL_LATE : SHELL_ENDED;
 	if (message.bytes.len > process->to_skip)

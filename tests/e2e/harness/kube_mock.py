@@ -6,10 +6,8 @@ import hashlib
 import json
 import re
 import secrets
-import socket
 import ssl
 import threading
-from contextlib import suppress
 from urllib.parse import parse_qs
 
 import yaml
@@ -50,12 +48,6 @@ class KubeMock(Mock):
         for pod in list(self.started.values()):
             pod.end()
         super().__exit__(*details)
-
-    def hang_up(self):
-        """A TLS socket's own shutdown would leave its handler reading the ciphertext."""
-        while self.connections:
-            with suppress(OSError):
-                socket.socket.shutdown(self.connections.pop(), socket.SHUT_RDWR)
 
     def error(self, refusal):
         return Reply(refusal.status, {"kind": "Status", "code": refusal.status, "message": refusal.message})

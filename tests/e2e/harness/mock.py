@@ -250,10 +250,12 @@ class Mock(Routes):
         assert not self.problems, "\n".join(self.problems)
 
     def hang_up(self):
-        """Close every connection, as a server that restarts does."""
-        while self.connections:
+        """Close every connection, as a server that restarts does, but not those that clients then open."""
+        doomed, self.connections = self.connections, []
+        for connection in doomed:
+            # A TLS socket's own shutdown would leave its handler reading the ciphertext.
             with suppress(OSError):
-                self.connections.pop().shutdown(socket.SHUT_RDWR)
+                socket.socket.shutdown(connection, socket.SHUT_RDWR)
 
     def misbehave(self, pattern, **how):
         """Fault lists the keywords."""
