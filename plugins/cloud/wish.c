@@ -24,6 +24,7 @@ wish_read(struct wish *wish, json_object *params, const char *data_dir, struct a
 		wish->template = NULL;
 	if (wish->checkpoint != NULL && (wish->notes = memo_load(data_dir, wish->checkpoint, err)) == NULL)
 		return -1;
+	wish->was_offline = js_is_bool(js_get(wish->notes, "offline"), true);
 	wish->envs = js_copy(js_get(wish->notes, "envs"));
 	js_foreach_member (variable, envs)
 		js_set(wish->envs, JS_REF(variable.key, variable.value));

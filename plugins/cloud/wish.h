@@ -8,6 +8,7 @@ struct wish {
 	const char *template, *checkpoint; /* at most one; "base" is neither */
 	const char *gpu;
 	int64_t timeout_s, cpu, memory_mib, disk_mib; /* a size is 0 unless it is asked for */
+	bool was_offline;                             /* the checkpoint's sandbox had no network, so neither has this */
 	json_object *metadata;
 	json_object *envs, *notes; /* owned; envs has the notes' "envs" beneath the request's */
 };

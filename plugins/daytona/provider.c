@@ -57,7 +57,7 @@ describe(const struct wish *wish, struct abx_error *err)
 	    JS_OWN("labels", js_copy(wish->metadata)), JS_INT("ttlMinutes", minutes), JS_INT("autoStopInterval", 0),
 	    JS_OPTIONAL(JS_STR("snapshot", wish->checkpoint ?: wish->template)),
 	    JS_OPTIONAL(JS_STR("target", api_target)));
-	if (api_blocks_network)
+	if (api_blocks_network || wish->was_offline)
 		js_set(body, JS_BOOL("networkBlockAll", true));
 	const int64_t sizes[] = { wish->cpu, wish->memory_mib / MIB_PER_GB, wish->disk_mib / MIB_PER_GB, gpus };
 	for (size_t i = 0; i < countof(sizes); i++)
@@ -262,7 +262,8 @@ create_checkpoint(struct epp_call *call, struct abx_error *err)
 
 	bool is_vm = api_is_vm(sandbox);
 	auto_json json_object *body = js_object(JS_STR("name", tag), JS_BOOL("includeMemory", is_vm));
-	auto_json json_object *notes = js_object(JS_REF("envs", js_get(sandbox, "env")));
+	auto_json json_object *notes =
+	    js_object(JS_REF("envs", js_get(sandbox, "env")), JS_REF("offline", js_get(sandbox, "networkBlockAll")));
 	int status = is_vm && api_change(id, "running", call, err) < 0 ? -1 : capture(id, body, call, err);
 	if (status < 0 && !is_vm && err->code == ABX_BAD_VALUE && strcasestr(err->msg, "stopped") != NULL)
 		status = api_change(id, "paused", call, err) < 0 ? -1 : capture(id, body, call, err);

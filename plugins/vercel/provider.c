@@ -90,7 +90,7 @@ describe(const struct wish *wish, struct abx_error *err)
 	    JS_INT("timeout", wish->timeout_s * 1000), JS_BOOL("persistent", false), JS_OWN("env", env),
 	    JS_OWN("ports", declared), JS_OWN("tags", js_copy(wish->metadata)),
 	    JS_OPTIONAL(JS_STR("image", wish->template)), JS_OPTIONAL(JS_STR("region", region)));
-	if (blocks_network)
+	if (blocks_network || wish->was_offline)
 		js_set(body, JS_OWN("networkPolicy", js_object(JS_STR("mode", "deny-all"))));
 	if (cpu != 0)
 		js_set(body, JS_OWN("resources", js_object(JS_INT("vcpus", cpu))));

@@ -222,7 +222,8 @@ snapshots_create(struct epp_call *call, struct abx_error *err)
 	auto_json json_object *box = was_running ? js_ref(before) : wake(before, CHECKPOINT_AWAKE_MS, err);
 	auto_json json_object *envs = box != NULL ? session_read_envs(name, call, err) : NULL;
 	auto_json json_object *notes =
-	    js_object(JS_REF("envs", envs), JS_REF("cpu", cloud_member(box, "session.vcpus")));
+	    js_object(JS_REF("envs", envs), JS_REF("cpu", cloud_member(box, "session.vcpus")),
+		JS_BOOL("offline", streq(js_as_text(cloud_member(box, "sandbox.networkPolicy.mode")), "deny-all")));
 	auto_free char *id = envs != NULL ? capture(box, 0, err) : NULL;
 	bool is_saved = id != NULL && memo_save(api_data_dir, id, notes, err) == 0;
 	bool is_as_before = !was_running || ensure_running(name, NULL, is_saved ? err : &second) == 0;

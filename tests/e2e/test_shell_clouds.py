@@ -143,14 +143,15 @@ def test_odd_paths_and_links_are_described(cloud):
     assert box.read("folder/empty") == b""
 
 
-def test_the_network_is_blocked_only_on_request(abx, cloud):
+def test_the_network_is_blocked_only_on_request_and_a_fork_keeps_that(abx, cloud):
     field, value = {"daytona": ("networkBlockAll", True), "vercel": ("networkPolicy", {"mode": "deny-all"})}[
         cloud.provider
     ]
     for flags in [], ["--network", "none"]:
-        result = abx.cli("create", *flags, env=settings_of(cloud))
-        assert result.returncode == 0, result.stderr
-    assert [each.json.get(field) for each in cloud.seen(CREATE)] == [None, value]
+        made = abx.cli("create", "--quiet", *flags, env=settings_of(cloud))
+        forked = abx.cli("sandbox", "fork", made.stdout.strip(), env=settings_of(cloud))
+        assert forked.returncode == 0, made.stderr + forked.stderr
+    assert [each.json.get(field) for each in cloud.seen(CREATE)] == [None, None, value, value]
 
 
 def test_daytona_prunes_a_snapshot_that_still_answers_404(abx, daytona):

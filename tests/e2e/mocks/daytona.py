@@ -75,9 +75,9 @@ class Daytona(ShellCloud):
         if "buildInfo" not in wish and {"cpu", "gpu", "memory", "disk"} & set(wish):
             raise Refusal(400, "Cannot specify Sandbox resources when using a snapshot")
         record = {"name": id, "user": "daytona", "env": {}, "labels": {}, "public": False, "target": "us"}
-        record |= {"cpu": 1, "gpu": 0, "memory": 1, "disk": 3, "snapshot": "daytona-small"}
+        record |= {"cpu": 1, "gpu": 0, "memory": 1, "disk": 3, "snapshot": "daytona-small", "networkBlockAll": False}
         record |= {key: value for key, value in wish.items() if key in record}
-        record |= {"id": id, "organizationId": "org", "networkBlockAll": False, "state": "creating"}
+        record |= {"id": id, "organizationId": "org", "state": "creating"}
         record |= {"sandboxClass": self.sandbox_class, "toolboxProxyUrl": f"{self.url}/toolbox"}
         record |= {"createdAt": in_minutes(0)}
         if wish.get("ttlMinutes"):

@@ -112,6 +112,7 @@ class Vercel(ShellCloud):
             return Reply(410, {"error": {"code": "snapshot_not_found", "message": "Snapshot expired or deleted"}})
         name, vcpus = wish.get("name", uuid.uuid4().hex), wish.get("resources", {}).get("vcpus", 2)
         record = {"persistent": True, "timeout": 300000, "tags": {}, "region": "iad1"}
+        record["networkPolicy"] = request.json.get("networkPolicy", {"mode": "allow-all"})
         record |= {key: value for key, value in wish.items() if key in record}
         record |= {"name": name, "vcpus": vcpus, "memory": 2048 * vcpus, "createdAt": now(), "updatedAt": now()}
         record |= {"currentSnapshotId": snapshot} if snapshot else {}
