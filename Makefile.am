@@ -17,7 +17,7 @@ pkglibexec_PROGRAMS =
 noinst_DATA =
 noinst_LIBRARIES =
 CLEANFILES =
-EXTRA_DIST = LICENSE README.md CHANGELOG.md CONTRIBUTING.md doc
+EXTRA_DIST = bootstrap LICENSE README.md CHANGELOG.md CONTRIBUTING.md doc
 
 include epp/Makefile.inc
 include engine/Makefile.inc
