@@ -113,7 +113,10 @@ take_message(const struct cloud_websocket_message *message, const struct termina
 	}
 	if (is_last || js_get(news, "error") != NULL)
 		return error_set(err, ABX_CONNECTION, "the terminal ended without an exit code: %.200s", bytes.data);
-	return news != NULL ? 0 : epp_write(call, EPP_OUT, bytes.data, bytes.len, err);
+
+	size_t head = driver->measure_head != NULL ? driver->measure_head(bytes) : 0;
+	return news != NULL || bytes.len <= head ? 0
+						 : epp_write(call, EPP_OUT, bytes.data + head, bytes.len - head, err);
 }
 
 static int
@@ -152,14 +155,16 @@ run(const struct shell *shell, const struct terminal_driver *driver, struct epp_
 	cloud_websocket_release(&terminal.link.websocket);
 	if (driver->end != NULL)
 		driver->end(&terminal.link);
+	free(terminal.link.given_id);
 	return status;
 }
 
 /* The terminal is borrowed a block at a time, since it may end while the keyboard is idle. */
 static int
-feed(const struct shell *shell, struct epp_call *call, struct abx_error *err)
+feed(const struct shell *shell, struct js_bytes head, struct epp_call *call, struct abx_error *err)
 {
-	auto_free char *keys = xalloc(KEYS_BLOCK);
+	auto_free char *message = xalloc(head.len + KEYS_BLOCK);
+	char *keys = head.len > 0 ? mempcpy(message, head.data, head.len) : message;
 	ssize_t len;
 
 	if (epp_open(call, NULL, err) < 0)
@@ -168,7 +173,8 @@ feed(const struct shell *shell, struct epp_call *call, struct abx_error *err)
 		auto_borrowed struct terminal *terminal = borrow(shell, pid_of(call), err);
 
 		if (terminal == NULL ||
-		    cloud_websocket_send(terminal->link.websocket, CLOUD_WEBSOCKET_BINARY, keys, len, err) < 0)
+		    cloud_websocket_send(
+			terminal->link.websocket, CLOUD_WEBSOCKET_BINARY, message, head.len + len, err) < 0)
 			return -1;
 	}
 	return (int)len;
@@ -207,6 +213,6 @@ terminal_serve(
 		return resize(shell, driver, call, err);
 	if (streq(call->method, "pty.close") || (means_terminal && streq(call->method, "process.kill")))
 		return hang_up(shell, call, err);
-	return means_terminal && streq(call->method, "process.feed") ? feed(shell, call, err)
+	return means_terminal && streq(call->method, "process.feed") ? feed(shell, driver->keys_head, call, err)
 								     : shell_serve(shell, call, err);
 }

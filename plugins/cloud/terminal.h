@@ -8,7 +8,8 @@
 
 struct terminal_link {
 	const struct shell *shell;
-	char name[25]; /* unique, for a backend that wants one */
+	char name[25];  /* unique, for a backend that wants one */
+	char *given_id; /* owned; for a backend that picks its own */
 	struct cloud_websocket *websocket;
 };
 
@@ -20,6 +21,9 @@ struct terminal_driver {
 	int (*resize)(struct terminal_link *link, json_object *size, struct abx_error *err);
 	const char *exit_code_key;               /* in a JSON text message, or in the reason for closing */
 	void (*end)(struct terminal_link *link); /* optional; it also follows an open that failed */
+	/* Optional: what goes before the keys in a message, and how much comes before the screen. */
+	struct js_bytes keys_head;
+	size_t (*measure_head)(struct js_bytes message);
 };
 
 /* clang-format off */

@@ -273,7 +273,8 @@ int
 toolbox_serve(struct epp_call *call, struct abx_error *err)
 {
 	static const struct shell_driver driver = { start, next, release, true, put, get, .never_lingers = true };
-	static const struct terminal_driver terminals = { open_terminal, resize_terminal, "exitCode", end_terminal };
+	static const struct terminal_driver terminals = { open_terminal, resize_terminal, "exitCode",
+		.end = end_terminal };
 	auto_free char *url = NULL;
 	const char *id;
 

@@ -21,7 +21,6 @@ dispatch(struct execd *execd, struct epp_call *call, struct abx_error *err)
 		const char *name;
 		execd_method_fn *run;
 	} methods[] = {
-		{ "pty.pipe", terminal_run },
 		{ "code.run", code_run },
 		{ "code.context.create", code_create_context },
 		{ "code.context.list", code_list_contexts },
@@ -32,14 +31,12 @@ dispatch(struct execd *execd, struct epp_call *call, struct abx_error *err)
 		if (streq(methods[i].name, call->method))
 			return methods[i].run(execd, call, err);
 	execd->shell.driver = &driver;
-	return shell_serve(&execd->shell, call, err);
+	return terminal_serve(&execd->shell, &terminal_driver, call, err);
 }
 
 static int
 in_sandbox(struct epp_call *call, struct abx_error *err)
 {
-	if (streq(call->method, "process.feed") && terminal_is_meant(call))
-		return terminal_feed(call, err);
 	return execd_serve(dispatch, call, err);
 }
 
@@ -63,9 +60,7 @@ main(void)
 		{ "template.list", .run = template_list },
 		{ "template.delete", .run = template_delete },
 		SHELL_METHODS(in_sandbox),
-		{ "pty.pipe", .run = in_sandbox },
-		{ "pty.resize", .run = terminal_resize },
-		{ "pty.close", .run = terminal_close },
+		TERMINAL_METHODS(in_sandbox),
 		{ "code.run", .run = in_sandbox },
 		{ "code.context.create", .run = in_sandbox },
 		{ "code.context.list", .run = in_sandbox },

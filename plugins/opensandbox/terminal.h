@@ -1,11 +1,6 @@
-/* Terminals: an execd PTY session each, on a WebSocket.  They live only as long as their pty.pipe call. */
+/* Terminals: an execd PTY session each.  The link's shell must be that of a struct execd. */
 #pragma once
 
-#include "plugins/opensandbox/execd.h"
+#include "plugins/cloud/terminal.h"
 
-execd_method_fn terminal_run;
-
-/* Whether the call's "pid" is of the kind that terminals get. */
-bool terminal_is_meant(struct epp_call *call);
-
-epp_method_fn terminal_feed, terminal_resize, terminal_close;
+extern const struct terminal_driver terminal_driver;
