@@ -51,7 +51,7 @@ check_address(struct abx_error *err)
 {
 	static atomic_bool is_right;
 	const struct cloud_request list = { "GET", control.lists_by_v1 ? "/sandboxes" : "/v2/sandboxes",
-		.query = CLOUD_PAIRS(CLOUD_PAIR("limit", "1")) };
+		.query = control.lists_by_v1 ? NULL : CLOUD_PAIRS(CLOUD_PAIR("limit", "1")) };
 	struct abx_error verdict;
 
 	if (is_right)

@@ -271,6 +271,10 @@ class Mock(Routes):
     def spec_for(self, request):
         return self.spec
 
+    def status_in_spec(self, request, status):
+        """For a backend that is known to depart from the file that it otherwise follows."""
+        return status
+
     def admit(self, request):
         with self.lock:
             self.requests.append(request)
@@ -302,6 +306,7 @@ class Mock(Routes):
         if request.template and (spec := self.spec_for(request)):
             answer = reply.body if isinstance(reply.body, dict | list) else None
             self.problems += [
-                f"{request.method} {request.path}: {p}" for p in spec.check(request, reply.status, answer)
+                f"{request.method} {request.path}: {p}"
+                for p in spec.check(request, self.status_in_spec(request, reply.status), answer)
             ]
         return reply

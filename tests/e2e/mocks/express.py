@@ -62,6 +62,10 @@ class Express(Family):
         self.pop, self.has_names = pop, certificate is not None
         self.options = {"sandbox_api_key": self.key, "sandbox_base_url": self.url, "sandbox_domain": DOMAIN}
 
+    def status_in_spec(self, request, status):
+        """Its envd answers an upload with 201, where E2B's file says 200."""
+        return 200 if (request.path, status) == ("/files", 201) else status
+
     def locate(self, request):
         if match := re.fullmatch(r"/envd/([^/]+)(/.*)", request.path):
             request.path = match[2]
