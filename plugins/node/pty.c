@@ -4,6 +4,7 @@
  */
 #include <err.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <pty.h>
 #include <stdio.h>
@@ -17,21 +18,14 @@
 static int master;
 
 static void
-copy(int from, int to, int cancel_fd)
+show_screen(int cancel_fd)
 {
 	char block[16 * KIB];
 	ssize_t len;
 
-	while ((len = read_unless(from, block, sizeof(block), cancel_fd)) > 0)
-		if (write_all_unless(to, block, (size_t)len, -1) < 0)
+	while ((len = read_unless(master, block, sizeof(block), cancel_fd)) > 0)
+		if (write_all_unless(STDOUT_FILENO, block, (size_t)len, -1) < 0)
 			break;
-}
-
-static void *
-pass_keys(void *)
-{
-	copy(STDIN_FILENO, master, -1);
-	_exit(0);
 }
 
 static struct winsize
@@ -40,17 +34,32 @@ parse_size(const char *cols, const char *rows)
 	return (struct winsize){ .ws_col = strtoul(cols, NULL, 10), .ws_row = strtoul(rows, NULL, 10) };
 }
 
-static void *
-pass_sizes(void *)
+static void
+apply_sizes(FILE *sizes)
 {
-	FILE *sizes = fdopen(SIZES_FD, "r");
-
-	for (char line[32]; sizes != NULL && fgets(line, sizeof(line), sizes) != NULL;) {
+	clearerr(sizes);
+	for (char line[32]; fgets(line, sizeof(line), sizes) != NULL;) {
 		struct winsize size = parse_size(line, strchrnul(line, ' '));
 
 		ioctl(master, TIOCSWINSZ, &size);
 	}
-	return NULL;
+}
+
+/* Sizes are read after the keys and applied before them, so that no key overtakes a size that was sent first. */
+static void *
+pass_input(void *sizes)
+{
+	struct pollfd fds[] = { { .fd = STDIN_FILENO, .events = POLLIN }, { .fd = SIZES_FD, .events = POLLIN } };
+	char keys[16 * KIB];
+
+	while (poll(fds, countof(fds), -1) > 0 && !feof(sizes)) {
+		ssize_t len = fds[0].revents != 0 ? read(STDIN_FILENO, keys, sizeof(keys)) : 0;
+
+		apply_sizes(sizes);
+		if (fds[0].revents != 0 && (len <= 0 || write_all_unless(master, keys, (size_t)len, -1) < 0))
+			break;
+	}
+	_exit(0);
 }
 
 int
@@ -67,16 +76,16 @@ main(int argc, char **argv)
 		err(127, "cannot run %s", argv[3]);
 	}
 
-	pthread_t keys, sizes;
+	FILE *sizes = fdopen(SIZES_FD, "r");
+	pthread_t input;
 	int ended = pid < 0 ? -1 : pidfd_open(pid, 0), status;
-	if (ended < 0 || fcntl(master, F_SETFL, O_NONBLOCK) < 0 ||
-	    (errno = pthread_create(&keys, NULL, pass_keys, NULL)) != 0 ||
-	    (errno = pthread_create(&sizes, NULL, pass_sizes, NULL)) != 0)
+	if (ended < 0 || sizes == NULL || fcntl(master, F_SETFL, O_NONBLOCK) < 0 ||
+	    fcntl(SIZES_FD, F_SETFL, O_NONBLOCK) < 0 || (errno = pthread_create(&input, NULL, pass_input, sizes)) != 0)
 		err(1, "cannot make a terminal");
 
-	/* A background job may hold the terminal open.  The second copy takes what came together with the end. */
-	copy(master, STDOUT_FILENO, ended);
-	copy(master, STDOUT_FILENO, ended);
+	/* A background job may hold the terminal open.  The second pass takes what came together with the end. */
+	show_screen(ended);
+	show_screen(ended);
 	waitpid(pid, &status, 0);
 	_exit(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
 }

@@ -5,6 +5,7 @@ import os
 import pty
 import shutil
 import signal
+import subprocess
 import textwrap
 
 import pytest
@@ -444,3 +445,28 @@ def test_the_python_sdk_uses_it(abx, package, clients):
         asyncio.run(main())"""
     stdout, stderr = abx.spawn([clients / "python", "-B", "-c", textwrap.dedent(script)], text=True).communicate()
     assert (stdout, package.held("boxes")) == ("42\n", []), stderr
+
+
+def test_no_key_overtakes_a_resize(abx):
+    sizes, resize = os.pipe()
+    report = "stty -echo; echo ready; while read -r line; do stty size; done"
+    argv = [
+        "bash",
+        "-c",
+        f'exec "$@" 3<&{sizes}',
+        "-",
+        abx.prefix / "libexec/abx/node/abx-pty",
+        "80",
+        "24",
+        "sh",
+        "-c",
+        report,
+    ]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, pass_fds=[sizes], bufsize=0) as terminal:
+        terminal.stdout.readline()
+        for cols in range(1, 1000):
+            os.write(resize, b"%d 30\n" % cols)
+            terminal.stdin.write(b"\n")
+            assert terminal.stdout.readline() == b"30 %d\r\n" % cols
+    os.close(sizes)
+    os.close(resize)
