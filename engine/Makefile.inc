@@ -19,6 +19,16 @@ engine_libhome_a_SOURCES = \
 
 home_libs = engine/libhome.a $(epp_libs) $(TOML_LIBS) $(BSD_LIBS) -lstdc++ -lm
 
+# The HTTP server, which the E2B gateway shares.
+noinst_LIBRARIES += engine/libserver.a
+engine_libserver_a_SOURCES = \
+	engine/http.c engine/http.h \
+	engine/listener.c engine/listener.h \
+	engine/loop.c engine/loop.h \
+	engine/match.c engine/match.h
+
+server_libs = engine/libserver.a $(EVENT_LIBS) $(MHD_LIBS)
+
 pkglibexec_PROGRAMS += libexec/abx/abx-engine
 libexec_abx_abx_engine_SOURCES = \
 	engine/account.c engine/account.h \
@@ -29,13 +39,10 @@ libexec_abx_abx_engine_SOURCES = \
 	engine/fifo.c engine/fifo.h \
 	engine/fork.c engine/fork.h \
 	engine/flow.h engine/flow_notices.c engine/flow_pipes.c \
-	engine/http.c engine/http.h \
 	engine/hybrid.c engine/hybrid.h \
 	engine/ledger.c engine/ledger.h \
-	engine/listener.c engine/listener.h \
 	engine/listing.c engine/listing.h \
 	engine/log.c engine/log.h \
-	engine/loop.c engine/loop.h \
 	engine/names.c engine/names.h \
 	engine/main.c \
 	engine/metrics.c engine/metrics.h \
@@ -65,6 +72,6 @@ libexec_abx_abx_engine_SOURCES = \
 	engine/trace.c engine/trace.h \
 	engine/transfer.c engine/transfer.h \
 	engine/websocket.c engine/websocket.h
-libexec_abx_abx_engine_LDADD = $(home_libs) $(EVENT_LIBS) $(MHD_LIBS) $(PIPELINE_LIBS) $(WSLAY_LIBS)
+libexec_abx_abx_engine_LDADD = $(server_libs) $(home_libs) $(PIPELINE_LIBS) $(WSLAY_LIBS)
 
 include engine/deploy/Makefile.inc

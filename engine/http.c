@@ -447,6 +447,12 @@ http_reply(struct http *http, int status, const char *type, struct buf *body)
 	set_response(http, status, type, MHD_create_response_from_buffer(len, buf_take(body), MHD_RESPMEM_MUST_FREE));
 }
 
+void
+http_add_header(struct http *http, const char *name, const char *value)
+{
+	MHD_add_response_header(http->response, name, value);
+}
+
 static ssize_t
 give_output(void *arg, uint64_t position, char *block, size_t capacity)
 {

@@ -57,6 +57,9 @@ void http_read_more(struct http *http);
 /* The body is taken.  This also replaces a stream of which nothing has left yet; later than that, it aborts it. */
 void http_reply(struct http *http, int status, const char *type, struct buf *body);
 
+/* Right after http_reply or http_stream. */
+void http_add_header(struct http *http, const char *name, const char *value);
+
 /*
  * Reply 200 with a body that follows; length is -1 if unknown.  Append to http_output, then flush.  A flush
  * that returns false asks the producer to wait until drained is called.  Only http_finish lets the client

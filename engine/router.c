@@ -1,7 +1,6 @@
 #include "engine/router.h"
 
-#include <nettle/memops.h>
-
+#include "engine/match.h"
 #include "engine/trace.h"
 
 #define API_PREFIX "/v1"
@@ -12,67 +11,18 @@ static const struct route *const tables[] = { engine_routes, provider_routes, sa
 
 static const char *bearer_token;
 
-static bool
-host_is_loopback(const char *host)
-{
-	for (const char *const *name = JS_CHOICES("127.0.0.1", "localhost", "[::1]"); *name != NULL; name++) {
-		if (!has_prefix(host, *name))
-			continue;
-
-		const char *rest = host + strlen(*name);
-		return rest[0] == '\0' ||
-		    (rest[0] == ':' && rest[1] != '\0' && rest[1 + strspn(rest + 1, "0123456789")] == '\0');
-	}
-	return false;
-}
-
-static bool
-token_matches(const char *authorization)
-{
-	if (!has_prefix(authorization, "Bearer "))
-		return false;
-
-	const char *given = authorization + strlen("Bearer ");
-	return strlen(given) == strlen(bearer_token) && memeql_sec(given, bearer_token, strlen(bearer_token));
-}
-
-/* Host and Origin keep web pages out.  All refusals look alike, so that they teach a page nothing. */
+/* All refusals look alike, so that they teach a web page nothing. */
 static int
 check_guards(struct http *http, struct abx_error *err)
 {
-	const char *host = http_header(http, "Host"), *authorization = http_header(http, "Authorization");
+	const char *authorization = http_header(http, "Authorization");
 
-	if (host != NULL && host_is_loopback(host) && http_header(http, "Origin") == NULL && authorization != NULL &&
-	    token_matches(authorization))
+	if (match_local_client(http) && authorization != NULL && has_prefix(authorization, "Bearer ") &&
+	    match_secret(authorization + strlen("Bearer "), bearer_token))
 		return 0;
 	error_set(err, ABX_AUTHENTICATION, "the engine refused this request");
 	return error_suggest(
 	    err, "Send \"Authorization: Bearer TOKEN\" with the token in engine.json, a loopback Host and no Origin.");
-}
-
-/* With segments, also store each ":name" there, as null if it is not UTF-8. */
-static bool
-path_matches(const char *pattern, const char *path, json_object *segments)
-{
-	while (*pattern != '\0') {
-		if (*pattern != ':') {
-			if (*pattern++ != *path++)
-				return false;
-			continue;
-		}
-
-		size_t name_len = strcspn(++pattern, "/"), len = strcspn(path, "/");
-		if (len == 0)
-			return false;
-		if (segments != NULL) {
-			auto_free char *name = xcheck(strndup(pattern, name_len));
-
-			js_set(segments, JS_OWN(name, http_decode(path, len)));
-		}
-		pattern += name_len;
-		path += len;
-	}
-	return *path == '\0';
 }
 
 static int
@@ -82,12 +32,11 @@ find_route(struct request *req, struct abx_error *err)
 
 	for (size_t i = 0; i < countof(tables) && has_prefix(path, API_PREFIX); i++) {
 		for (const struct route *route = tables[i]; route->method != NULL; route++) {
-			if (!streq(route->method, method) ||
-			    !path_matches(route->path, path + strlen(API_PREFIX), NULL))
+			if (!streq(route->method, method) || !match_path(route->path, path + strlen(API_PREFIX), NULL))
 				continue;
 			req->route = route;
 			req->path = js_object();
-			path_matches(route->path, path + strlen(API_PREFIX), req->path);
+			match_path(route->path, path + strlen(API_PREFIX), req->path);
 			return (req->query = http_query(req->http, err)) == NULL ? -1 : 0;
 		}
 	}
