@@ -2,6 +2,7 @@ lib_LIBRARIES = epp/libepp.a
 epp_libepp_a_SOURCES = \
 	epp/base64.c epp/base64.h \
 	epp/buf.c epp/buf.h \
+	epp/envelope.c epp/envelope.h \
 	epp/error.c epp/error.h \
 	epp/js.c epp/js.h epp/js_read.c epp/js_value.c \
 	epp/plugin.h epp/call.h epp/pipes.c epp/plain.c epp/serve.c \

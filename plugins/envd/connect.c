@@ -1,12 +1,8 @@
 #include "plugins/envd/connect.h"
 
-#include <endian.h>
-
 #include "epp/base64.h"
+#include "epp/envelope.h"
 
-#define ENVELOPE_HEAD 5 /* a byte of flags, and the length */
-#define ENVELOPE_MAX (16 * MIB)
-#define FLAG_END 2
 #define KEEPALIVE_S 15
 #define STREAM_SILENCE_MS (8 * KEEPALIVE_S * 1000) /* an envd that ignores the header pings every 90 s */
 #define END_OF_BODY_WAIT_MS 50
@@ -188,14 +184,13 @@ connect_open(
 
 	if (name_user(&authorization, call->user ?: envd->user, err) < 0)
 		return -1;
-	buf_add(&envelope, "", 1);
-	buf_add(&envelope, &(uint32_t){ htobe32(len) }, sizeof(uint32_t));
+	envelope_add_head(&envelope, ENVELOPE_MESSAGE, len);
 	buf_add(&envelope, text, len);
 	stream->about_files = is_about_files(call);
 	connect_to_envd(&peer, envd, stream->about_files);
 	stream->http = cloud_open(&peer.cloud,
 	    &(struct cloud_request){ "POST", call->procedure, .bytes = { envelope.data, envelope.len },
-		.content_type = "application/connect+json",
+		.content_type = ENVELOPE_TYPE,
 		.headers = CLOUD_PAIRS(CLOUD_PAIR("Connect-Protocol-Version", "1"),
 		    CLOUD_PAIR("Keepalive-Ping-Interval", TEXT_OF(KEEPALIVE_S)),
 		    CLOUD_PAIR("Authorization", buf_text(&authorization))),
@@ -230,15 +225,12 @@ enum connect_outcome
 connect_next(struct connect_stream *stream, int64_t deadline_ms, json_object **ret_message, struct abx_error *err)
 {
 	enum connect_outcome outcome = gather(stream, ENVELOPE_HEAD, deadline_ms, err);
-	uint32_t len;
+	enum envelope_kind kind;
+	size_t len;
 
 	if (outcome != CONNECT_MESSAGE)
 		return outcome;
-
-	char flags = stream->pending.data[stream->used];
-	memcpy(&len, stream->pending.data + stream->used + 1, sizeof(len));
-	len = be32toh(len);
-	if ((flags & ~FLAG_END) != 0 || len > ENVELOPE_MAX)
+	if (!envelope_read_head(stream->pending.data + stream->used, &kind, &len))
 		return error_set(err, ABX_PROVIDER, "what " NAME " sends is no Connect stream");
 	if ((outcome = gather(stream, ENVELOPE_HEAD + len, deadline_ms, err)) != CONNECT_MESSAGE)
 		return outcome;
@@ -247,7 +239,7 @@ connect_next(struct connect_stream *stream, int64_t deadline_ms, json_object **r
 	stream->used += ENVELOPE_HEAD + len;
 	if (message == NULL)
 		return error_recode(err, ABX_PROVIDER, "a message from " NAME);
-	if (flags != FLAG_END) {
+	if (kind == ENVELOPE_MESSAGE) {
 		*ret_message = take(&message);
 		return CONNECT_MESSAGE;
 	}
