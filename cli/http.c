@@ -1,6 +1,8 @@
 #include "cli/http.h"
 
+#include <bsd/sys/queue.h>
 #include <curl/curl.h>
+#include <poll.h>
 
 #include "cli/interrupt.h"
 #include "cli/launch.h"
@@ -8,16 +10,30 @@
 #include "cli/trace.h"
 
 #define BUFFER_SIZE (256 * KIB)
-#define POLL_MS 1000
+#define POLL_MS 60000
+#define IDLE_LINES_MAX 32
+
+/* A connection to the engine, which carries one exchange at a time and is kept for the next. */
+struct line {
+	SLIST_ENTRY(line) entry;
+	CURLM *multi;
+	struct pollfd awaited; /* as libcurl asks */
+};
+
+static struct {
+	pthread_mutex_t lock;
+	SLIST_HEAD(, line) lines;
+	size_t count;
+} idle = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 /* libcurl's multi interface lets the caller push and pull, as tar_pack and tar_unpack need to. */
 struct exchange {
 	json_object **ret_error;
-	CURLM *multi;
+	struct line *line;
 	CURL *easy;
 	struct curl_slist *headers;
 	char fault[CURL_ERROR_SIZE];
-	bool done;
+	bool sent, done;
 	CURLcode result;
 
 	const char *unsent;
@@ -31,6 +47,64 @@ struct exchange {
 	int64_t give_up_at_ms; /* set by an interrupt */
 	int64_t wait_left_ms;
 };
+
+static int
+on_socket(CURL *, curl_socket_t fd, int what, void *arg, void *)
+{
+	struct line *line = arg;
+
+	line->awaited.fd = what == CURL_POLL_REMOVE ? CURL_SOCKET_TIMEOUT : fd;
+	line->awaited.events = (short)((what & CURL_POLL_IN ? POLLIN : 0) | (what & CURL_POLL_OUT ? POLLOUT : 0));
+	return 0;
+}
+
+static struct line *
+line_get(void)
+{
+	pthread_mutex_lock(&idle.lock);
+	struct line *line = SLIST_FIRST(&idle.lines);
+	if (line != NULL) {
+		SLIST_REMOVE_HEAD(&idle.lines, entry);
+		idle.count--;
+	}
+	pthread_mutex_unlock(&idle.lock);
+	if (line != NULL)
+		return line;
+
+	line = xalloc(sizeof(*line));
+	line->multi = xcheck(curl_multi_init());
+	line->awaited.fd = CURL_SOCKET_TIMEOUT;
+	curl_multi_setopt(line->multi, CURLMOPT_SOCKETFUNCTION, on_socket);
+	curl_multi_setopt(line->multi, CURLMOPT_SOCKETDATA, line);
+	return line;
+}
+
+static void
+line_put(struct line *line)
+{
+	pthread_mutex_lock(&idle.lock);
+	bool kept = idle.count < IDLE_LINES_MAX;
+	if (kept) {
+		SLIST_INSERT_HEAD(&idle.lines, line, entry);
+		idle.count++;
+	}
+	pthread_mutex_unlock(&idle.lock);
+	if (!kept) {
+		curl_multi_cleanup(line->multi);
+		free(line);
+	}
+}
+
+/* When a reused connection dies, libcurl sends the request again, and that could run a command twice. */
+static int
+on_sending(void *arg, char *, char *, int, int)
+{
+	struct exchange *exchange = arg;
+	bool repeats = exchange->sent;
+
+	exchange->sent = true;
+	return repeats ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
+}
 
 static size_t
 on_received(char *bytes, size_t, size_t len, void *arg)
@@ -78,19 +152,20 @@ is_done(const struct exchange *exchange)
 static int
 await_activity(struct exchange *exchange, struct abx_error *err)
 {
-	struct curl_waitfd stop = { .fd = interrupt_fd(), .events = CURL_WAIT_POLLIN };
-	int64_t start = monotonic_ms(), limit = exchange->wait_left_ms;
+	struct pollfd awaited = exchange->line->awaited;
 	bool interrupted = exchange->give_up_at_ms != 0;
+	int64_t start = monotonic_ms();
+	long timer_ms = -1;
 
 	if (interrupted && (start >= exchange->give_up_at_ms || exchange->grace_ms == 0))
-		return interrupt_check(err);
-	if (interrupted)
-		limit = exchange->give_up_at_ms - start;
+		return error_set(err, ABX_INTERNAL, "interrupted");
+	curl_multi_timeout(exchange->line->multi, &timer_ms);
 
-	CURLMcode code = curl_multi_poll(exchange->multi, &stop, !interrupted, (int)min_size(limit, POLL_MS), NULL);
-	if (code != CURLM_OK)
-		return error_set(err, ABX_INTERNAL, "libcurl: %s", curl_multi_strerror(code));
-	if (stop.revents != 0)
+	int limit = (int)min_size(interrupted ? exchange->give_up_at_ms - start : exchange->wait_left_ms,
+	    timer_ms < 0 ? POLL_MS : (size_t)timer_ms);
+	if (interrupted)
+		poll(&awaited, 1, limit);
+	else if (interrupt_await(awaited.fd, awaited.events, limit) < 0)
 		exchange->give_up_at_ms = monotonic_ms() + exchange->grace_ms;
 	exchange->wait_left_ms -= monotonic_ms() - start;
 	return 0;
@@ -102,8 +177,8 @@ drive(struct exchange *exchange, bool (*reached)(const struct exchange *), struc
 {
 	while (!exchange->done && !reached(exchange)) {
 		int count;
-		CURLMcode code = curl_multi_perform(exchange->multi, &count);
-		const CURLMsg *message = curl_multi_info_read(exchange->multi, &count);
+		CURLMcode code = curl_multi_socket_action(exchange->line->multi, exchange->line->awaited.fd, 0, &count);
+		const CURLMsg *message = curl_multi_info_read(exchange->line->multi, &count);
 
 		if (code != CURLM_OK)
 			return error_set(err, ABX_INTERNAL, "libcurl: %s", curl_multi_strerror(code));
@@ -170,10 +245,6 @@ set_body(struct exchange *exchange, const struct http_request *request)
 	}
 }
 
-/*
- * Each exchange has a connection of its own.  On a reused one that dies, libcurl would send the request again, and
- * that could run a command twice.
- */
 static struct exchange *
 exchange_new(
     const struct connection *connection, const struct http_request *request, const struct engine_record *engine)
@@ -205,8 +276,10 @@ exchange_new(
 	curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, (long)BUFFER_SIZE);
 	curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_received);
 	curl_easy_setopt(easy, CURLOPT_WRITEDATA, exchange);
-	exchange->multi = xcheck(curl_multi_init());
-	curl_multi_add_handle(exchange->multi, easy);
+	curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, on_sending);
+	curl_easy_setopt(easy, CURLOPT_PREREQDATA, exchange);
+	exchange->line = line_get();
+	curl_multi_add_handle(exchange->line->multi, easy);
 	if (output.verbose && !request->unseen)
 		output_notice("%s %s", request->method, url);
 	return exchange;
@@ -219,9 +292,9 @@ exchange_release(struct exchange **slot)
 
 	if (exchange == NULL)
 		return;
-	curl_multi_remove_handle(exchange->multi, exchange->easy);
+	curl_multi_remove_handle(exchange->line->multi, exchange->easy);
 	curl_easy_cleanup(exchange->easy);
-	curl_multi_cleanup(exchange->multi);
+	line_put(exchange->line);
 	curl_slist_free_all(exchange->headers);
 	buf_release(&exchange->received);
 }
@@ -287,7 +360,7 @@ exchange_start(const struct connection *connection, const struct http_request *r
 		if (drive(exchange, request->streams_body ? is_starved : has_received, err) < 0)
 			return NULL;
 		/* Only a request that reached nobody is safe to repeat. */
-		if (exchange->result != CURLE_COULDNT_CONNECT || !may_retry)
+		if (exchange->result != CURLE_COULDNT_CONNECT || exchange->sent || !may_retry)
 			return exchange->starved || check_status(exchange, err) == 0 ? take(&exchange) : NULL;
 		launch_forget();
 	}
@@ -330,6 +403,15 @@ exchange_read(struct exchange *exchange, const void **ret_bytes, struct abx_erro
 	if (exchange->received.len == 0 && exchange->result != CURLE_OK)
 		return link_broke(exchange, err);
 	return (ssize_t)exchange->received.len;
+}
+
+int64_t
+exchange_length(const struct exchange *exchange)
+{
+	curl_off_t length = -1;
+
+	curl_easy_getinfo(exchange->easy, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
+	return length;
 }
 
 void

@@ -44,6 +44,9 @@ int exchange_write(struct exchange *exchange, const void *bytes, size_t len, str
 /* Lends the next part of the answer; 0 is its end. */
 ssize_t exchange_read(struct exchange *exchange, const void **ret_bytes, struct abx_error *err);
 
+/* Of the whole answer; -1 if the engine has not said. */
+int64_t exchange_length(const struct exchange *exchange);
+
 /* From now on, once reads have waited this long in all, the answer ends there. */
 void exchange_limit_wait(struct exchange *exchange, int ms);
 

@@ -15,6 +15,7 @@ static const int stop_signals[] = { SIGINT, SIGTERM, SIGHUP };
 static _Thread_local int stop_fd = -1;
 static volatile sig_atomic_t caught;
 static _Atomic int64_t caught_at_ms;
+int (*interrupt_waiter)(int fd, short events, int ms);
 
 void
 interrupt_die_of(int number)
@@ -104,10 +105,23 @@ interrupt_check(struct abx_error *err)
 	return interrupt_wait(0) ? error_set(err, ABX_INTERNAL, "interrupted") : 0;
 }
 
+int
+interrupt_await(int fd, short events, int ms)
+{
+	struct pollfd waits[] = { { .fd = stop_fd, .events = POLLIN }, { .fd = fd, .events = events } };
+
+	if (interrupt_waiter != NULL)
+		return interrupt_waiter(fd, events, ms);
+	if (TEMP_FAILURE_RETRY(poll(waits, countof(waits), ms)) < 0)
+		return -1;
+	errno = ECANCELED;
+	return waits[0].revents != 0 ? -1 : 0;
+}
+
 ssize_t
 interruptible_read(int fd, void *bytes, size_t capacity)
 {
-	while (await_fd(fd, POLLIN, stop_fd) == 0) {
+	while (interrupt_await(fd, POLLIN, -1) == 0) {
 		ssize_t n = read(fd, bytes, capacity);
 
 		if (n >= 0 || (errno != EINTR && errno != EAGAIN))
@@ -120,7 +134,7 @@ int
 interruptible_write(int fd, const void *bytes, size_t len)
 {
 	for (size_t done = 0; done < len;) {
-		if (await_fd(fd, POLLOUT, stop_fd) < 0)
+		if (interrupt_await(fd, POLLOUT, -1) < 0)
 			return -1;
 
 		ssize_t n = write(fd, (const char *)bytes + done, len - done);

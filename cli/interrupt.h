@@ -23,6 +23,12 @@ bool interrupt_wait(int ms);
 /* -1 if the calling thread should stop. */
 int interrupt_check(struct abx_error *err);
 
+/* Set by a process whose tasks share one thread.  It then does the waiting of interrupt_await. */
+extern int (*interrupt_waiter)(int fd, short events, int ms);
+
+/* Wait for poll's events on fd, or for ms unless that is -1.  It fails with ECANCELED when the caller should stop. */
+int interrupt_await(int fd, short events, int ms);
+
 /* read and write_all for a descriptor that may block.  They fail with ECANCELED when the thread should stop. */
 ssize_t interruptible_read(int fd, void *bytes, size_t capacity);
 int interruptible_write(int fd, const void *bytes, size_t len);

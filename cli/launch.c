@@ -103,13 +103,20 @@ start(struct engine_record *ret_record, struct abx_error *err)
 	return error_set(err, ABX_INTERNAL, "the engine did not answer within %d s of its start", START_TIMEOUT_S);
 }
 
+/* Its port may be another program's by now, or another engine's with another token. */
+static bool
+has_ended(pid_t pid)
+{
+	return waitpid(pid, NULL, WNOHANG) == pid || (kill(pid, 0) < 0 && errno == ESRCH);
+}
+
 int
 launch_engine(struct engine_record *ret_record, struct abx_error *err)
 {
 	int status = 0;
 
 	pthread_mutex_lock(&lock);
-	if (known.port == 0 && !answers(&known) && (status = start(&known, err)) < 0)
+	if ((known.port == 0 || has_ended(known.pid)) && !answers(&known) && (status = start(&known, err)) < 0)
 		known.port = 0;
 	*ret_record = known;
 	pthread_mutex_unlock(&lock);
