@@ -13,12 +13,14 @@
 #define BACKLOG_HIGH (256 * KIB)
 #define SEND_BLOCK (256 * KIB)
 #define ENDLESS_DISCARD_MAX GIB
+#define LINGER_MS 5
 
 struct connection {
 	LIST_ENTRY(connection) entry;
 	struct MHD_Connection *mhd;
 	struct http *upgraded; /* the exchange that has the socket now */
 	int fd;
+	int64_t waiting_since_ms; /* 0 unless it lingers or is suspended */
 	bool suspended, hung_up;
 };
 
@@ -57,6 +59,10 @@ static size_t connection_count, exchanges;
 static watch_fn *on_drained;
 static uint64_t batch;
 static int64_t last_exchange_ms;
+static struct pass {
+	int64_t began_ms;
+	bool some_linger, some_moved;
+} pass;
 
 static void
 run(void *)
@@ -64,8 +70,11 @@ run(void *)
 	MHD_UNSIGNED_LONG_LONG wait_ms;
 
 	batch++;
+	pass = (struct pass){ .began_ms = monotonic_ms() };
 	MHD_run(mhd);
-	if (MHD_get_timeout(mhd, &wait_ms) == MHD_YES)
+	if (pass.some_linger && !pass.some_moved)
+		timer_start(&next_run, LINGER_MS);
+	else if (MHD_get_timeout(mhd, &wait_ms) == MHD_YES)
 		timer_start(&next_run, (int64_t)wait_ms);
 	if (on_drained != NULL && exchanges == 0)
 		on_drained(NULL);
@@ -82,14 +91,29 @@ suspend(struct connection *connection)
 	return !connection->hung_up;
 }
 
+/*
+ * Suspending and resuming cost three system calls, and most waits are short.  So a connection first lingers:
+ * libmicrohttpd asks about it again in each pass, and we do not make passes for its sake.
+ */
+static bool
+linger_or_suspend(struct connection *connection)
+{
+	if (connection->waiting_since_ms == 0)
+		connection->waiting_since_ms = pass.began_ms;
+	if (connection->hung_up || pass.began_ms - connection->waiting_since_ms >= LINGER_MS)
+		return suspend(connection);
+	return pass.some_linger = true;
+}
+
 static void
 resume(struct connection *connection)
 {
-	if (connection->suspended) {
-		connection->suspended = false;
+	if (connection->suspended)
 		MHD_resume_connection(connection->mhd);
+	if (connection->suspended || connection->waiting_since_ms != 0)
 		watch_poke(&activity);
-	}
+	connection->suspended = false;
+	connection->waiting_since_ms = 0;
 }
 
 /*
@@ -163,14 +187,14 @@ on_completed(void *, struct MHD_Connection *, void **slot, enum MHD_RequestTermi
 }
 
 static enum MHD_Result
-send_or_wait(struct http *http)
+send_or_wait(struct http *http, bool (*wait)(struct connection *))
 {
 	/* An empty body is complete as soon as its headers leave. */
 	bool premature = http->drained != NULL && http->length == 0 && !http->finished;
 
 	if (http->response == NULL || premature)
-		return suspend(http->connection) ? MHD_YES : MHD_NO;
-	http->queued = true;
+		return wait(http->connection) ? MHD_YES : MHD_NO;
+	pass.some_moved = http->queued = true;
 	if (on_drained != NULL && http->upgrade == NULL)
 		MHD_add_response_header(http->response, MHD_HTTP_HEADER_CONNECTION, "close");
 	return MHD_queue_response(http->connection->mhd, http->status, http->response);
@@ -184,7 +208,8 @@ after_headers(struct http *http)
 	bool undecided = http->response == NULL && http->reader == NULL;
 
 	if (http_body_length(http) != 0 && (answer_now || undecided))
-		return send_or_wait(http);
+		return send_or_wait(http, suspend);
+	pass.some_moved |= http_body_length(http) != 0;
 	http->past_headers = true;
 	return MHD_YES;
 }
@@ -192,10 +217,11 @@ after_headers(struct http *http)
 static enum MHD_Result
 offer_body(struct http *http, const char *bytes, size_t *len)
 {
+	pass.some_moved = true;
 	if (http->response == NULL)
 		*len -= http->reader->data(bytes, *len, http->owner);
 	if (http->response == NULL)
-		return *len == 0 ? MHD_YES : send_or_wait(http);
+		return *len == 0 ? MHD_YES : send_or_wait(http, suspend);
 
 	http->discarded += *len;
 	*len = 0;
@@ -227,7 +253,7 @@ on_progress(void *, struct MHD_Connection *handle, const char *path, const char 
 		http->body_ended = true;
 		http->reader->end(http->owner);
 	}
-	return send_or_wait(http);
+	return send_or_wait(http, linger_or_suspend);
 }
 
 /* Decoding before routing would turn %2F into a separator and %00 into an end. */
@@ -462,10 +488,11 @@ give_output(void *arg, uint64_t position, char *block, size_t capacity)
 	/* The last byte of a known length waits until the producer has vouched for the whole. */
 	if (len > 0 && !http->finished && (int64_t)(position + len) == http->length)
 		len--;
-	if (len == 0 && http->finished)
-		return MHD_CONTENT_READER_END_OF_STREAM;
+	if (len == 0 && !http->finished)
+		return !http->aborted && linger_or_suspend(http->connection) ? 0 : MHD_CONTENT_READER_END_WITH_ERROR;
+	pass.some_moved = true;
 	if (len == 0)
-		return !http->aborted && suspend(http->connection) ? 0 : MHD_CONTENT_READER_END_WITH_ERROR;
+		return MHD_CONTENT_READER_END_OF_STREAM;
 
 	memcpy(block, http->output.data + http->output_sent, len);
 	http->output_sent += len;
