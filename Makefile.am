@@ -3,7 +3,7 @@
 
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(top_srcdir) -DPKGLIBEXECDIR='"$(pkglibexecdir)"' \
 	$(HARDENING_CPPFLAGS) $(ARCHIVE_CFLAGS) $(BSD_CFLAGS) $(CURL_CFLAGS) $(EVENT_CFLAGS) $(JSON_CFLAGS) \
-	$(MHD_CFLAGS) $(NETTLE_CFLAGS) $(PIPELINE_CFLAGS) $(SECCOMP_CFLAGS) $(TOML_CFLAGS) $(YAML_CFLAGS) $(CRITERION_CFLAGS)
+	$(MHD_CFLAGS) $(NETTLE_CFLAGS) $(PIPELINE_CFLAGS) $(SECCOMP_CFLAGS) $(YAML_CFLAGS) $(CRITERION_CFLAGS)
 common_flags = -Wall -Wextra -Wshadow $(WERROR_FLAGS) -fPIE -fstack-protector-strong -pthread $(SANITIZER_FLAGS)
 AM_CFLAGS = -std=gnu2x -Wstrict-prototypes -Wmissing-prototypes $(common_flags)
 AM_CXXFLAGS = -std=gnu++17 $(common_flags)

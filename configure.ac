@@ -24,7 +24,6 @@ PKG_CHECK_MODULES([MHD], [libmicrohttpd >= 0.9.75])
 PKG_CHECK_MODULES([NETTLE], [nettle])
 PKG_CHECK_MODULES([PIPELINE], [libpipeline])
 PKG_CHECK_MODULES([SECCOMP], [libseccomp])
-PKG_CHECK_MODULES([TOML], [tomlplusplus])
 PKG_CHECK_MODULES([YAML], [yaml-0.1])
 AC_CHECK_LIB([wslay], [wslay_event_send], [AC_SUBST([WSLAY_LIBS], [-lwslay])], [AC_MSG_ERROR([wslay is missing])])
 PKG_CHECK_MODULES([CRITERION], [criterion], [have_criterion=yes], [have_criterion=no])
@@ -37,6 +36,7 @@ AM_CONDITIONAL([HAVE_LOWDOWN], [test -n "$LOWDOWN"])
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR_FLAGS], [-Werror])])
 ABX_SANITIZERS
+ABX_TOML
 
 AC_CONFIG_HEADERS([config.h])
 AC_CONFIG_FILES([Makefile])

@@ -17,7 +17,7 @@ engine_libhome_a_SOURCES = \
 	engine/value.c engine/value.h \
 	engine/version.c engine/version.h
 
-home_libs = engine/libhome.a $(epp_libs) $(TOML_LIBS) $(BSD_LIBS) -lstdc++ -lm
+home_libs = engine/libhome.a $(epp_libs) $(BSD_LIBS) $(CXX_LIBS) -lm
 
 # The HTTP server, which the E2B gateway shares.
 noinst_LIBRARIES += engine/libserver.a

@@ -7,6 +7,8 @@
 #include <map>
 #include <sstream>
 #include <string>
+
+#define TOML_ENABLE_FORMATTERS 0
 #include <toml++/toml.h>
 
 namespace
