@@ -1,9 +1,10 @@
 """The engine alone, against the Node baseline."""
 
-import base64
 import json
 import shutil
+import subprocess
 from collections.abc import Iterator
+from contextlib import contextmanager
 from statistics import median
 
 from figures import Figure, Ratio, interleave, medians, megabytes, milliseconds, per_second
@@ -28,14 +29,25 @@ def install_plugin(rig: Rig, home: Home, name: str = "bench", padding: int = 0) 
     home.run(rig.abx, "provider", "install", folder, "--yes", "--no-verify")
 
 
-def load(engine: Engine) -> dict[str, float]:
+def load(engine: Engine, port: int = 0) -> dict[str, float]:
     headers = [f"--header={name}: {value}" for name, value in engine.headers.items()]
     options = ["--threads=1", "--connections=64", "--duration=2s", f"--script={SOURCES / 'summary.lua'}"]
-    output = engine.home.run(program("wrk"), *options, *headers, f"http://127.0.0.1:{engine.port}/v1{ROUTE}")
+    output = engine.home.run(program("wrk"), *options, *headers, f"http://127.0.0.1:{port or engine.port}/v1{ROUTE}")
     summary: dict[str, float] = json.loads(output.splitlines()[-1])
     if summary["errors"]:
         raise BenchError(f"requests failed under load:\n{output}")
     return summary
+
+
+@contextmanager
+def floor_server(rig: Rig, answer: object) -> Iterator[int]:
+    """The port of a server that only writes this answer."""
+    argv = [str(rig.build / "tests/bench/floor"), json.dumps(answer, separators=(",", ":"))]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield int(server.stdout.readline() if server.stdout else "")
+        finally:
+            server.terminate()
 
 
 def relay(rig: Rig) -> Iterator[Figure]:
@@ -43,9 +55,7 @@ def relay(rig: Rig) -> Iterator[Figure]:
     install_plugin(rig, home)
     with rig.engine(home, rig.serve_abx) as abx, rig.engine(rig.home("node"), serve_baseline(rig)) as node:
         for engine in abx, node:
-            engine.headers["X-Abx-Connection"] = (
-                base64.urlsafe_b64encode(json.dumps(CONNECTION).encode()).decode().rstrip("=")
-            )
+            engine.use(CONNECTION)
         our_answer, peer_answer = abx.call("GET", ROUTE), node.call("GET", ROUTE)
         if our_answer != peer_answer:
             raise BenchError(f"the engines do not do the same work:\n{our_answer}\n{peer_answer}")
@@ -59,6 +69,11 @@ def relay(rig: Rig) -> Iterator[Figure]:
         yield Ratio(work, BASELINE, per_second, our_rate, peer_rate, 3, more_is_better=True)
         yield Ratio("Its 99th percentile latency", BASELINE, milliseconds, our_p99, peer_p99, 0.5)
         yield Ratio("Engine memory (PSS) after that load", BASELINE, megabytes, pss(abx.pid), pss(node.pid), 0.1)
+
+        with floor_server(rig, our_answer) as port:
+            runs = interleave(3, lambda: load(abx, port), lambda: load(node))
+        floor_rate, peer_rate = (median(run["per_second"] for run in side) for side in runs)
+        yield Ratio("Floor, in abx's place: a server that only writes", BASELINE, per_second, floor_rate, peer_rate, None)
 
 
 def start(rig: Rig) -> Iterator[Figure]:
