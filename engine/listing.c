@@ -32,7 +32,7 @@ add_entry(struct request *req, json_object *info, struct abx_error *err)
 	struct listing *listing = req->state;
 
 	buf_add_text(&listing->body, listing->count++ > 0 ? "," : "");
-	buf_add_text(&listing->body, js_print(info, NULL));
+	js_write(&listing->body, info);
 	if (listing->body.len <= LISTING_MAX)
 		return 0;
 	error_set(err, ABX_BAD_VALUE, "the listing is over the limit of %zu MiB", LISTING_MAX / MIB);

@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -83,7 +82,7 @@ add_value(struct buf *out, const struct log_field *field, bool quotes)
 	size_t len = field->is_number ? 0 : strnlen(field->text, VALUE_MAX);
 
 	if (field->is_number) {
-		buf_printf(out, "%" PRId64, field->number);
+		buf_add_int(out, field->number);
 	} else if (is_word(field->text, len)) {
 		buf_add(out, field->text, len);
 	} else {

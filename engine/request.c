@@ -4,6 +4,7 @@
 #include "engine/metrics.h"
 #include "epp/text.h"
 
+#define USUAL_REPLY_MAX 1000
 #define BACKLOG_MAX (64 * MIB)
 #define STATUS_CLIENT_GONE 499 /* as nginx logs it */
 
@@ -206,10 +207,9 @@ void
 request_reply(struct request *req, int status, json_object *body)
 {
 	auto_buf struct buf text = { 0 };
-	size_t len;
-	const char *printed = js_print(body, &len);
 
-	buf_add(&text, printed, len);
+	buf_reserve(&text, USUAL_REPLY_MAX);
+	js_write(&text, body);
 	js_release(&body);
 	http_reply(req->http, status, "application/json", &text);
 }

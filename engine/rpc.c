@@ -2,7 +2,6 @@
 
 #include <event2/buffer.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -15,6 +14,7 @@
 #include "epp/redact.h"
 #include "epp/text.h"
 
+#define USUAL_LINE_MAX 1000
 #define READ_SIZE (64 * KIB)
 #define LAST_READS_MAX 32 /* after the exit: more than a pipe holds, yet no grandchild can keep us reading */
 #define QUOTED_STDERR_MAX 500
@@ -182,9 +182,9 @@ on_writable(void *arg)
 	watch_set(&peer->writable, evbuffer_get_length(peer->unsent) > 0);
 }
 
-/* All of a message but the last braces_left closing braces.  Writing is put off, so that one write carries many. */
+/* With left_open, more params follow.  Writing is put off, so that one write carries many. */
 static void
-queue_message(struct rpc_peer *peer, int64_t id, const char *method, json_object *params, size_t braces_left)
+queue_message(struct rpc_peer *peer, int64_t id, const char *method, json_object *params, bool left_open)
 {
 	if (loop_cause != 0) {
 		auto_json json_object *message = js_object(JS_OPTIONAL(JS_OWN("id", id > 0 ? js_int(id) : NULL)),
@@ -193,17 +193,21 @@ queue_message(struct rpc_peer *peer, int64_t id, const char *method, json_object
 		trace_message(peer->secrets, peer->pid, '>', message);
 	}
 
-	size_t len = 2;
-	const char *text = params != NULL ? js_print(params, &len) : "{}";
+	auto_buf struct buf line = { 0 };
 
-	if (id > 0)
-		evbuffer_add_printf(
-		    peer->unsent, "{\"jsonrpc\":\"2.0\",\"id\":%" PRId64 ",\"method\":\"%s\",\"params\":", id, method);
-	else
-		evbuffer_add_printf(peer->unsent, "{\"jsonrpc\":\"2.0\",\"method\":\"%s\",\"params\":", method);
-	evbuffer_add(peer->unsent, text, braces_left > 0 ? len - 1 : len);
-	if (braces_left == 0)
-		evbuffer_add(peer->unsent, "}\n", 2);
+	buf_reserve(&line, USUAL_LINE_MAX);
+	buf_add_text(&line, "{\"jsonrpc\":\"2.0\"");
+	if (id > 0) {
+		buf_add_text(&line, ",\"id\":");
+		buf_add_int(&line, id);
+	}
+	buf_add_text(&line, ",\"method\":\"");
+	buf_add_text(&line, method);
+	buf_add_text(&line, params != NULL ? "\",\"params\":" : "\",\"params\":{}");
+	if (params != NULL)
+		js_write(&line, params);
+	buf_add_text(&line, "}\n");
+	evbuffer_add(peer->unsent, line.data, line.len - (left_open ? strlen("}}\n") : 0));
 	if (!peer->failed && peer->process->input >= 0)
 		watch_poke(&peer->writable);
 }
@@ -215,7 +219,7 @@ notify_about(struct call *call, const char *method, json_object *params)
 
 	LOOP_CAUSE(call->cause);
 	js_set(with_id, JS_INT("id", call->id));
-	queue_message(call->peer, 0, method, with_id, 0);
+	queue_message(call->peer, 0, method, with_id, false);
 }
 
 static void
@@ -240,7 +244,7 @@ on_deadline(void *arg)
 	notify_about(call, "$/cancel", NULL);
 	if (!peer->in_doubt && peer->hooks != NULL) {
 		peer->in_doubt = true;
-		queue_message(peer, ++peer->last_id, "$/ping", NULL, 0);
+		queue_message(peer, ++peer->last_id, "$/ping", NULL, false);
 		timer_start(&peer->doubt, DOUBT_MS);
 	}
 	describe_fault(peer, ABX_PROVIDER_TIMEOUT, what, &err);
@@ -278,7 +282,7 @@ void
 rpc_call(struct rpc_peer *peer, struct op *op, const char *method, json_object *params, int64_t timeout_ms,
     op_done_fn *done, void *arg)
 {
-	queue_message(peer, begin_call(peer, op, method, timeout_ms, done, arg), method, params, 0);
+	queue_message(peer, begin_call(peer, op, method, timeout_ms, done, arg), method, params, false);
 }
 
 void
@@ -287,7 +291,7 @@ rpc_call_with_file(struct rpc_peer *peer, struct op *op, const char *method, jso
 {
 	off_t size = lseek(fd, 0, SEEK_END);
 
-	queue_message(peer, begin_call(peer, op, method, timeout_ms, done, arg), method, params, 2);
+	queue_message(peer, begin_call(peer, op, method, timeout_ms, done, arg), method, params, true);
 	evbuffer_add_printf(peer->unsent, ",\"%s\":\"", key);
 	if (size > 0)
 		evbuffer_add_file(peer->unsent, fd, 0, size);

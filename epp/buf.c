@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#define FIRST_CAPACITY ((size_t)56)
 #define LINES_IDLE_CAPACITY MIB
 
 void
@@ -18,7 +19,9 @@ buf_reserve(struct buf *buf, size_t len)
 	size_t needed = buf->len + len + 1;
 
 	if (needed > buf->capacity) {
-		buf->capacity = needed > buf->capacity * 2 ? needed : buf->capacity * 2;
+		size_t doubled = buf->capacity > 0 ? buf->capacity * 2 : FIRST_CAPACITY;
+
+		buf->capacity = needed > doubled ? needed : doubled;
 		buf->data = xcheck(realloc(buf->data, buf->capacity));
 	}
 	return buf->data + buf->len;
@@ -33,9 +36,17 @@ buf_add(struct buf *buf, const void *bytes, size_t len)
 }
 
 void
-buf_add_text(struct buf *buf, const char *text)
+buf_add_int(struct buf *buf, int64_t number)
 {
-	buf_add(buf, text, strlen(text));
+	char digits[20], *first = digits + sizeof(digits);
+	uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
+
+	do
+		*--first = (char)('0' + rest % 10);
+	while ((rest /= 10) > 0);
+	if (number < 0)
+		*--first = '-';
+	buf_add(buf, first, digits + sizeof(digits) - first);
 }
 
 void

@@ -15,9 +15,23 @@ void buf_release(struct buf *buf);
 /* Room for len more bytes and a NUL; the caller adds what it used to buf->len. */
 char *buf_reserve(struct buf *buf, size_t len);
 void buf_add(struct buf *buf, const void *bytes, size_t len);
-void buf_add_text(struct buf *buf, const char *text);
+void buf_add_int(struct buf *buf, int64_t number); /* in decimal, at a fraction of the cost of buf_printf */
 void buf_printf(struct buf *buf, const char *format, ...) printf_like(2);
 void buf_drop_front(struct buf *buf, size_t len);
+
+static inline void
+buf_add_text(struct buf *buf, const char *text)
+{
+	buf_add(buf, text, strlen(text));
+}
+
+static inline void
+buf_add_byte(struct buf *buf, char byte)
+{
+	if (buf->len + 1 >= buf->capacity)
+		buf_reserve(buf, 1);
+	buf->data[buf->len++] = byte;
+}
 
 /* One read(2) of at most len bytes onto the end. */
 ssize_t buf_read(struct buf *buf, int fd, size_t len);

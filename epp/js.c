@@ -2,10 +2,12 @@
 
 #include <json-c/json_tokener.h>
 #include <limits.h>
+#include <stdatomic.h>
 
 #include "epp/text.h"
 
 #define PRINT_FLAGS JSON_C_TO_STRING_NOSLASHESCAPE
+#define SPARE_TOKENER_MAX (16 * KIB)
 
 void
 js_release(json_object **slot)
@@ -75,6 +77,29 @@ too_many_values(const char *text, size_t len)
 	return containers > JS_CONTAINERS_MAX || commas > JS_VALUES_MAX;
 }
 
+/* Making a tokener costs as much as parsing a small message, so one is kept for whichever thread comes next. */
+static json_tokener *_Atomic spare_tokener;
+
+static json_tokener *
+borrow_tokener(void)
+{
+	json_tokener *tokener = atomic_exchange(&spare_tokener, NULL) ?: xcheck(json_tokener_new_ex(JS_DEPTH_MAX));
+
+	json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
+	return tokener;
+}
+
+/* A reset leaves it room for its longest string and, after a failure, half of a surrogate pair. */
+static void
+return_tokener(json_tokener *tokener, bool worth_keeping)
+{
+	json_tokener_reset(tokener);
+	if (worth_keeping)
+		tokener = atomic_exchange(&spare_tokener, tokener);
+	if (tokener != NULL)
+		json_tokener_free(tokener);
+}
+
 static json_object *
 parse(const char *text, size_t len, bool takes_array, struct abx_error *err)
 {
@@ -88,12 +113,11 @@ parse(const char *text, size_t len, bool takes_array, struct abx_error *err)
 		return NULL;
 	}
 
-	json_tokener *tokener = xcheck(json_tokener_new_ex(JS_DEPTH_MAX));
-	json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
+	json_tokener *tokener = borrow_tokener();
 	auto_json json_object *value = json_tokener_parse_ex(tokener, text, (int)len);
 	enum json_tokener_error status = json_tokener_get_error(tokener);
 	size_t used = json_tokener_get_parse_end(tokener);
-	json_tokener_free(tokener);
+	return_tokener(tokener, status == json_tokener_success && len <= SPARE_TOKENER_MAX);
 
 	if (status == json_tokener_continue)
 		error_set(err, ABX_BAD_VALUE, "not a whole JSON object");
@@ -124,6 +148,47 @@ const char *
 js_print(json_object *value, size_t *ret_len)
 {
 	return xcheck((void *)json_object_to_json_string_length(value, PRINT_FLAGS, ret_len));
+}
+
+static void
+write_string(struct buf *out, const char *bytes, size_t len)
+{
+	buf_add_byte(out, '"');
+	text_escape(out, bytes, len);
+	buf_add_byte(out, '"');
+}
+
+void
+js_write(struct buf *out, json_object *value)
+{
+	json_type type = json_object_get_type(value);
+	size_t start = out->len;
+
+	if (type == json_type_string) {
+		write_string(out, json_object_get_string(value), json_object_get_string_len(value));
+	} else if (type == json_type_int && json_object_get_int64(value) < INT64_MAX) {
+		buf_add_int(out, json_object_get_int64(value));
+	} else if (type == json_type_array) {
+		buf_add_byte(out, '[');
+		js_foreach (item, value) {
+			if (item_index > 0)
+				buf_add_byte(out, ',');
+			js_write(out, item);
+		}
+		buf_add_byte(out, ']');
+	} else if (type == json_type_object) {
+		buf_add_byte(out, '{');
+		js_foreach_member (member, value) {
+			if (out->len > start + 1)
+				buf_add_byte(out, ',');
+			write_string(out, member.key, strlen(member.key));
+			buf_add_byte(out, ':');
+			js_write(out, member.value);
+		}
+		buf_add_byte(out, '}');
+	} else {
+		buf_add_text(out, js_print(value, NULL));
+	}
 }
 
 /* Before 0.17, json-c breaks a line inside [] and {}.  No string holds a raw line break. */

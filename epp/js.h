@@ -20,6 +20,9 @@ json_object *js_ref(json_object *value);
 json_object *js_parse(const char *text, size_t len, struct abx_error *err);
 json_object *js_parse_container(const char *text, size_t len, struct abx_error *err); /* or an array */
 
+/* Append value as one line of JSON.  This is for the wire: it is several times as fast as js_print. */
+void js_write(struct buf *out, json_object *value);
+
 /* The text is lent until value is printed again, changed or freed. */
 const char *js_print(json_object *value, size_t *ret_len);
 const char *js_print_pretty(json_object *value);

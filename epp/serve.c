@@ -35,14 +35,11 @@ static int
 send_message(json_object *message)
 {
 	auto_buf struct buf line = { 0 };
-	size_t len;
-	const char *text = js_print(message, &len);
 
-	if (len > EPP_LINE_MAX)
+	js_write(&line, message);
+	if (line.len > EPP_LINE_MAX)
 		return -1;
-	buf_reserve(&line, len + 1);
-	buf_add(&line, text, len);
-	buf_add(&line, "\n", 1);
+	buf_add_byte(&line, '\n');
 	pthread_mutex_lock(&output_lock);
 	if (write_all(output_fd, line.data, line.len) < 0)
 		_exit(0); /* the host has gone */

@@ -16,6 +16,8 @@
 #include "epp/buf.h"
 
 #define OPEN_FILES_WANTED 65536
+#define YEAR_0_MS INT64_C(-62167219200000)
+#define YEAR_10000_MS INT64_C(253402300800000)
 
 void
 free_at(void *slot)
@@ -151,14 +153,22 @@ wall_ms(void)
 struct iso_time
 iso_time_format(int64_t epoch_ms)
 {
-	struct iso_time out;
-	int millis = (int)((epoch_ms % 1000 + 1000) % 1000);
-	time_t seconds = (epoch_ms - millis) / 1000;
+	struct iso_time out = { "0000-00-00T00:00:00.000Z" };
+	int64_t ms = epoch_ms < YEAR_0_MS ? YEAR_0_MS : epoch_ms < YEAR_10000_MS ? epoch_ms : YEAR_10000_MS - 1;
+	int millis = (int)((ms % 1000 + 1000) % 1000);
 	struct tm tm = { 0 };
 
-	gmtime_r(&seconds, &tm);
-	size_t len = strftime(out.text, sizeof(out.text), "%04Y-%m-%dT%H:%M:%S", &tm);
-	snprintf(out.text + len, sizeof(out.text) - len, ".%03dZ", millis);
+	gmtime_r(&(time_t){ (ms - millis) / 1000 }, &tm);
+
+	/* Not strftime, which would be a twentieth of the engine's work. */
+	int fields[] = { tm.tm_year + 1900, tm.tm_mon + 1, tm.tm_mday, tm.tm_hour, tm.tm_min, tm.tm_sec, millis };
+	char *end = out.text;
+	for (size_t i = 0; i < countof(fields); i++, end++) {
+		while (*end == '0')
+			end++;
+		for (char *digit = end; fields[i] > 0; fields[i] /= 10)
+			*--digit = (char)('0' + fields[i] % 10);
+	}
 	return out;
 }
 

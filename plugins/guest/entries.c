@@ -61,7 +61,7 @@ walk(struct job *job, int dir, const char *path, int64_t depth, struct buf *line
 			continue; /* it was deleted meanwhile */
 		if (entry == NULL)
 			return error_file(err, "cannot list %s", child);
-		buf_add_text(lines, js_print(entry, NULL));
+		js_write(lines, entry);
 		buf_add_text(lines, "\n");
 		if (lines->len >= LINK_BLOCK && job_flush(job, lines, err) < 0)
 			return -1;

@@ -94,3 +94,25 @@ Test(js, foreach_honours_continue_and_break)
 	}
 	cr_assert_str_eq(buf_text(&seen), "xy");
 }
+
+Test(js, parse_keeps_nothing_of_the_text_before)
+{
+	struct abx_error err;
+
+	cr_assert_null(js_parse(SIZED("{\"a\":[\"\\ud83d"), &err));
+
+	auto_json json_object *value = parsed("{\"b\":\"\\u0041\"}");
+	assert_json(value, "{\"b\":\"A\"}");
+}
+
+Test(js, write_gives_what_was_parsed)
+{
+	const char *text =
+	    "{\"a\\n\":[[],{},null,true,\"\\u0000é/\\\"\",1.50,0,-9223372036854775808,9223372036854775807,"
+	    "18446744073709551615],\"\":{\"b\":false}}";
+	auto_json json_object *value = parsed(text);
+	auto_buf struct buf out = { 0 };
+
+	js_write(&out, value);
+	cr_assert_str_eq(buf_text(&out), text);
+}

@@ -9,6 +9,8 @@ Test(util, formats_times_in_utc)
 {
 	setenv("TZ", "XYZ-8", 1);
 	cr_expect(streq(iso_time_format(NOON_MS + 7).text, "2026-10-14T12:00:00.007Z"));
+	cr_expect(streq(iso_time_format(INT64_MAX).text, "9999-12-31T23:59:59.999Z"));
+	cr_expect(streq(iso_time_format(INT64_MIN).text, "0000-01-01T00:00:00.000Z"));
 	cr_expect(streq(iso_time_format(-1).text, "1969-12-31T23:59:59.999Z"));
 }
 
