@@ -367,6 +367,23 @@ http_header(const struct http *http, const char *name)
 	return MHD_lookup_connection_value(http->connection->mhd, MHD_HEADER_KIND, name);
 }
 
+static enum MHD_Result
+seek_prefix(void *arg, enum MHD_ValueKind, const char *name, const char *)
+{
+	const char **prefix = arg;
+
+	if (strncasecmp(name, *prefix, strlen(*prefix)) == 0)
+		*prefix = NULL;
+	return *prefix != NULL ? MHD_YES : MHD_NO;
+}
+
+bool
+http_has_header_prefix(const struct http *http, const char *prefix)
+{
+	MHD_get_connection_values(http->connection->mhd, MHD_HEADER_KIND, seek_prefix, &prefix);
+	return prefix == NULL;
+}
+
 int
 http_status(const struct http *http)
 {

@@ -34,6 +34,7 @@ void http_own(struct http *http, void *owner);
 const char *http_method(const struct http *http);
 const char *http_path(const struct http *http); /* still percent-encoded */
 const char *http_header(const struct http *http, const char *name);
+bool http_has_header_prefix(const struct http *http, const char *prefix);
 int http_status(const struct http *http); /* 0 until a reply has begun to leave */
 bool http_client_gone(const struct http *http);
 int64_t http_body_length(const struct http *http); /* -1 if it is chunked */
