@@ -83,7 +83,9 @@ record_file_info(json_object *entry, struct abx_error *err)
 	    JS_STR("type", is_folder ? "directory" : "file"),
 	    JS_OWN("size", js_is(size, json_type_int) ? js_ref(size) : js_int(0)),
 	    JS_OWN("modified", time_or_null(entry, "mtime", &modified_ms)), JS_OWN("mode", int_or_null(entry, "mode")),
-	    JS_STR("symlink_target", text_or(entry, "symlink_target", NULL)));
+	    JS_STR("symlink_target", text_or(entry, "symlink_target", NULL)),
+	    JS_OPTIONAL(JS_STR("owner", text_or(entry, "owner", NULL))),
+	    JS_OPTIONAL(JS_STR("group", text_or(entry, "group", NULL))));
 }
 
 json_object *

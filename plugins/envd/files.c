@@ -30,7 +30,8 @@ convert_entry(json_object *entry, struct abx_error *err)
 	return js_object(JS_STR("name", name), JS_STR("path", path),
 	    JS_STR("type", is_enum(js_get(entry, "type"), "FILE_TYPE_DIRECTORY", 2) ? "directory" : "file"),
 	    JS_INT("size", size), JS_INT("mode", mode & 07777), JS_OPTIONAL(JS_STR("mtime", mtime)),
-	    JS_OPTIONAL(JS_STR("symlink_target", target)));
+	    JS_OPTIONAL(JS_STR("symlink_target", target)), JS_OPTIONAL(JS_REF("owner", js_get(entry, "owner"))),
+	    JS_OPTIONAL(JS_REF("group", js_get(entry, "group"))));
 }
 
 int

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "plugins/guest/files.h"
+#include "plugins/guest/passwd.h"
 
 #define DEPTH_MAX 64
 
@@ -27,7 +28,8 @@ describe(int dir, const char *relative, const char *path, bool *ret_real_folder)
 	return js_object(JS_STR("name", is_set(name) ? name : "/"), JS_STR("path", path),
 	    JS_STR("type", S_ISDIR(st.st_mode) ? "directory" : "file"), JS_INT("size", st.st_size),
 	    JS_STR("mtime", iso_time_format(st.st_mtim.tv_sec * 1000 + st.st_mtim.tv_nsec / 1000000).text),
-	    JS_INT("mode", st.st_mode & 07777),
+	    JS_INT("mode", st.st_mode & 07777), JS_STR("owner", passwd_user_name(st.st_uid)),
+	    JS_STR("group", passwd_group_name(st.st_gid)),
 	    JS_OPTIONAL(JS_OWN("symlink_target", target_len >= 0 ? js_string_len(target, target_len) : NULL)));
 }
 

@@ -95,6 +95,40 @@ passwd_find(const char *spec, struct user *ret_user, struct abx_error *err)
 	return error_suggest(err, "Name one from its /etc/passwd, or give a number.");
 }
 
+const char *
+passwd_user_name(uid_t uid)
+{
+	static struct user last;
+
+	if (!is_set(last.name) || last.uid != uid) {
+		auto_free char *number = xformat("%u", uid);
+
+		find_user(number, &last);
+		last.uid = uid;
+	}
+	return last.name;
+}
+
+const char *
+passwd_group_name(gid_t gid)
+{
+	static char name[64];
+	static gid_t last;
+
+	if (is_set(name) && last == gid)
+		return name;
+
+	auto_table struct table table = table_open("/etc/group");
+	snprintf(name, sizeof(name), "%u", last = gid);
+	for (struct group *row; table.rows != NULL && (row = fgetgrent(table.rows)) != NULL;) {
+		if (row->gr_gid == gid) {
+			snprintf(name, sizeof(name), "%s", row->gr_name);
+			break;
+		}
+	}
+	return name;
+}
+
 int
 passwd_set_groups(const struct user *user)
 {

@@ -12,5 +12,9 @@ struct user {
 /* USER[:GROUP], each a name or a number, as in a Dockerfile.  A number needs no entry. */
 int passwd_find(const char *spec, struct user *ret_user, struct abx_error *err);
 
+/* The name, or else the number; lent until the next call.  The last one is remembered, so these are for workers. */
+const char *passwd_user_name(uid_t uid);
+const char *passwd_group_name(gid_t gid);
+
 /* setgroups(2), with the groups that list the user. */
 int passwd_set_groups(const struct user *user);

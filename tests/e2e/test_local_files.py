@@ -50,6 +50,7 @@ def test_info_and_list(box):
     info = box.get("/files/info", path="/home/user/a/file")
     assert (info["name"], info["path"], info["type"], info["size"]) == ("file", "/home/user/a/file", "file", 3)
     assert datetime.fromisoformat(info["modified"]).timestamp() == 1000000000
+    assert (info["owner"], info["group"]) == ("user", "user")
     entries = {entry["name"]: entry for entry in box.get("/files/list", path="/home/user/a")["entries"]}
     assert entries["file"] == info
     assert (len(entries), entries["b"]["type"], entries["link"]["symlink_target"]) == (3, "directory", "file")
