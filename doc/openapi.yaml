@@ -821,7 +821,7 @@ paths:
     post:
       operationId: runCode
       summary: Run code afresh, in the language's default context, or in a named one
-      requestBody:
+      requestBody: &code
         required: true
         content:
           application/json:
@@ -844,6 +844,13 @@ paths:
             application/json:
               schema: {$ref: "#/components/schemas/CodeResult"}
         default: *error
+  /sandboxes/{id}/code/stream:
+    parameters: *inSandbox
+    post:
+      operationId: streamCode
+      summary: Run code and follow its output; hanging up interrupts it
+      requestBody: *code
+      responses: *output
   /sandboxes/{id}/code/contexts:
     parameters: *inSandbox
     post:
@@ -1142,6 +1149,10 @@ components:
         stdout_bytes: {type: integer, description: "In a gap: how much output is no longer kept"}
         stderr_bytes: {type: integer}
         truncated: {const: true, description: "In an exit: the provider has cut the output"}
+        text: {type: string, description: "In the exit of code: its value. This and the next three are as in CodeResult"}
+        has_value: {type: boolean}
+        state_lost: {type: boolean}
+        output_files: {type: array}
     Change:
       type: object
       additionalProperties: false
@@ -1176,6 +1187,8 @@ components:
         modified: *optionalTime
         mode: *optionalInteger
         symlink_target: *optionalString
+        owner: {type: string}
+        group: {type: string}
     Context:
       type: object
       required: [contextId]

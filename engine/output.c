@@ -204,10 +204,16 @@ stream_done(json_object *result, const struct abx_error *err, void *arg)
 {
 	struct request *req = arg;
 	struct output *output = req->state;
+	auto_buf struct buf more = { 0 };
 	struct abx_error fault;
 	int64_t exit_code;
 
 	err = read_exit(result, err, &exit_code, &fault);
+	if (err == NULL && output->describe != NULL &&
+	    output->describe(result, &(struct buf){ 0 }, &more, &fault) < 0) {
+		error_recode(&fault, ABX_PROTOCOL, "the provider's answer");
+		err = &fault;
+	}
 	if (!req->flow.opened) {
 		request_fail(req, err);
 		return;
@@ -218,8 +224,9 @@ stream_done(json_object *result, const struct abx_error *err, void *arg)
 	if (err == NULL) {
 		auto_free char *code = xformat("%" PRId64, exit_code);
 
-		close_event(open_event(req, "exit"), code, "null",
-		    js_is_bool(js_get(result, "truncated"), true) ? ",\"truncated\":true" : "");
+		if (js_is_bool(js_get(result, "truncated"), true))
+			buf_add_text(&more, ",\"truncated\":true");
+		close_event(open_event(req, "exit"), code, "null", buf_text(&more));
 	}
 	output_end_events(req, err);
 }
@@ -252,4 +259,11 @@ output_stream(struct request *req, bool base64, const int64_t offsets[2])
 	static const struct flow_sink sink = { .opened = stream_opened, .data = stream_data, .done = stream_done };
 
 	memcpy(output_new(req, base64, &sink)->offsets, offsets, 2 * sizeof(*offsets));
+}
+
+void
+output_stream_described(struct request *req, output_describe_fn *describe)
+{
+	output_stream(req, false, (int64_t[]){ 0, 0 });
+	((struct output *)req->state)->describe = describe;
 }

@@ -14,5 +14,8 @@ void output_collect_described(struct request *req, output_describe_fn *describe)
 /* offsets are where the client expects stdout and stderr to start; a later start is reported as a gap. */
 void output_stream(struct request *req, bool base64, const int64_t offsets[2]);
 
+/* The same as text from the start, with more members in the exit event. */
+void output_stream_described(struct request *req, output_describe_fn *describe);
+
 /* The last event of any stream: "error" with err, or "end". */
 void output_end_events(struct request *req, const struct abx_error *err);

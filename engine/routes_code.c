@@ -102,7 +102,7 @@ describe_result(json_object *result, const struct buf *out, struct buf *body, st
 }
 
 static int
-handle_run(struct request *req, struct abx_error *err)
+start_run(struct request *req, bool streams, struct abx_error *err)
 {
 	struct run run;
 
@@ -112,9 +112,23 @@ handle_run(struct request *req, struct abx_error *err)
 	auto_json json_object *params = request_params(req, JS_REF("code", js_get(req->body, "code")),
 	    JS_STR("language", run.language), JS_STR("mode", run.mode), JS_INT("timeout", run.timeout),
 	    JS_OWN("envs", js_copy(run.envs)), JS_OPTIONAL(JS_STR("context_id", run.context_id)));
-	output_collect_described(req, describe_result);
+	if (streams)
+		js_set(params, JS_BOOL("interrupt_on_cancel", true));
+	(streams ? output_stream_described : output_collect_described)(req, describe_result);
 	return flow_start_piped(&req->flow, req->child, "code.run", params, FLOW_PIPE(EPP_OUT) | FLOW_PIPE(EPP_ERR),
 	    (run.timeout + TIMEOUT_GRACE_S) * 1000, err);
+}
+
+static int
+handle_run(struct request *req, struct abx_error *err)
+{
+	return start_run(req, false, err);
+}
+
+static int
+handle_stream(struct request *req, struct abx_error *err)
+{
+	return start_run(req, true, err);
 }
 
 /* A context is the provider's own object, provided that it names itself. */
@@ -210,6 +224,7 @@ handle_delete(struct request *req, struct abx_error *err)
 
 const struct route code_routes[] = {
 	{ "POST", "/sandboxes/:id/code/run", ROUTE_SANDBOX, .handle = handle_run, .check = check_run },
+	{ "POST", "/sandboxes/:id/code/stream", ROUTE_SANDBOX, .handle = handle_stream, .check = check_run },
 	{ "POST", "/sandboxes/:id/code/contexts", ROUTE_SANDBOX, EPP_CONTEXT_CREATE, handle_create,
 	    .check = check_create },
 	{ "GET", "/sandboxes/:id/code/contexts", ROUTE_SANDBOX, EPP_CONTEXT_LIST, .handle = handle_list },

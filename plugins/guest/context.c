@@ -196,6 +196,14 @@ advance(struct context *context)
 }
 
 static void
+interrupt(struct run *run)
+{
+	run->timed_out = true;
+	kernel_interrupt(run->context->kernel);
+	watcher_set_timer(&run->timer, INTERRUPT_GRACE_S);
+}
+
+static void
 on_timer(struct watcher *timer, uint32_t)
 {
 	struct run *run = container_of(timer, struct run, timer);
@@ -206,9 +214,7 @@ on_timer(struct watcher *timer, uint32_t)
 		    current_run(context) != NULL ? "never ran: the context was busy"
 						 : "never ran: its interpreter was still starting");
 	} else if (context->id != NULL && !run->timed_out) {
-		run->timed_out = true;
-		kernel_interrupt(context->kernel);
-		watcher_set_timer(timer, INTERRUPT_GRACE_S);
+		interrupt(run);
 	} else {
 		drop_kernel(context);
 		finish_timed_out(run,
@@ -219,17 +225,19 @@ on_timer(struct watcher *timer, uint32_t)
 	advance(context);
 }
 
-/* Code that has started in a context runs on: stopping it could cost the context its state. */
+/* Code that has started in a context runs on, unless its caller chose otherwise: stopping it could cost the state. */
 static void
 on_hung_up(void *arg)
 {
 	struct run *run = arg;
 	struct context *context = run->context;
 
-	if (run->started && context->id != NULL)
-		return;
-	finish(run, NULL, NULL);
-	advance(context);
+	if (!run->started || context->id == NULL) {
+		finish(run, NULL, NULL);
+		advance(context);
+	} else if (!run->timed_out && js_is_bool(js_get(run->params, "interrupt_on_cancel"), true)) {
+		interrupt(run);
+	}
 }
 
 void

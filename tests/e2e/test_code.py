@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import procs
-from harness.client import fails
+from harness.client import Stream, checked, fails
 
 MIB = procs.MIB
 SNIPPETS = {
@@ -387,6 +387,34 @@ def test_open_figures_are_saved(python):
         content = python.box.read(file["path"])
         assert (content[:4], len(content)) == (b"\x89PNG", file["size"])
     assert python("1")["output_files"] == []
+
+
+def stream_code(box, code, **body):
+    return Stream(checked(box.send("POST", "/code/stream", {"code": code, "mode": "default-context", **body})))
+
+
+@pytest.mark.parametrize("language", ["python", "javascript", "bash"])
+def test_a_streamed_run_shows_its_output_at_once_and_a_hang_up_interrupts_it(box, language):
+    assert stream_code(box, SNIPPETS["set"][language], language=language).finish() == 0
+    stream_code(box, SNIPPETS["spin"][language], language=language, timeout=999).await_text("so far").close()
+    after = stream_code(box, SNIPPETS["get"][language], language=language)
+    assert (after.finish(), after.text(), after.chunks[-1]["state_lost"]) == (0, "41\n", False)
+
+
+def test_rich_results_come_as_files_only_when_asked_for(box):
+    def run(code, **body):
+        result = box.post("/code/run", code=code, **body)
+        return result["stderr"], {file["name"]: box.read(file["path"]) for file in result["output_files"]}
+
+    rich = {"envs": {"ABX_CODE_RICH": "1"}}
+    value = "class A:\n def _repr_html_(self): return '<b>é</b>'\n def _repr_png_(self): return 'aGk=', {}\nA()"
+    assert run(value) == ("", {})
+    assert run(value, **rich) == ("", {"value.html": "<b>é</b>".encode(), "value.png": b"hi"})
+    for language, code in ("python", "raise TypeError('no')"), ("javascript", "throw new TypeError('no')"):
+        stderr, files = run(code, language=language, **rich)
+        error = json.loads(files["error.json"])
+        assert (stderr, error["name"], error["value"]) == ("", "TypeError", "no")
+        assert error["traceback"] == run(code, language=language)[0]
 
 
 def test_javascript_values(node):

@@ -88,10 +88,29 @@ function unwrap({ objectId, value, unserializableValue }) {
 }
 
 /** @param {unknown} error */
-function report(error) {
+function explain(error) {
   const text = types.isNativeError(error) ? inspect(error).replace(KERNEL_FRAMES, "") : `Uncaught ${inspect(error)}`;
-  stderr.write(`${text.trimEnd()}\n`);
+  return `${text.trimEnd()}\n`;
+}
+
+/** @param {unknown} error */
+function report(error) {
+  stderr.write(explain(error));
   process.exitCode = 1;
+}
+
+/** Report in an output file instead, if one can be written. @param {unknown} error */
+function saveError(error) {
+  try {
+    const { name, message } = types.isNativeError(error) ? error : { name: "Error", message: inspect(error) };
+    const content = Buffer.from(JSON.stringify({ name: `${name}`, value: `${message}`, traceback: explain(error) }));
+    const path = `${fs.mkdtempSync(`${require("node:os").tmpdir()}/abx-figures-`)}/error.json`;
+    fs.writeFileSync(path, content);
+    process.exitCode = 1;
+    return [{ name: "error.json", path, size: content.length, mime_type: "application/json" }];
+  } catch {
+    return void report(error);
+  }
 }
 
 /** @param {string} name @param {ImportCallOptions} [options] */
@@ -144,7 +163,9 @@ function evaluate(code) {
 
 /** @param {string} code */
 async function run(code) {
-  let text;
+  const rich = process.env.ABX_CODE_RICH !== undefined;
+  let text, files;
+  delete process.env.ABX_CODE_RICH;
   running = true;
   process.exitCode = undefined;
   try {
@@ -152,6 +173,7 @@ async function run(code) {
     if (value !== undefined) text = inspect(value).replace(KERNEL_FRAMES, "");
   } catch (error) {
     if (Object(error).code === "ERR_SCRIPT_EXECUTION_INTERRUPTED") process.exitCode = INTERRUPTED;
+    else if (rich) files = saveError(error);
     else report(error);
   }
   await new Promise(setImmediate); // an unhandled rejection belongs to this run
@@ -162,6 +184,7 @@ async function run(code) {
     // A round trip through UTF-8 replaces half a surrogate pair.
     text: text && Buffer.from(text.slice(0, TEXT_MAX)).toString(),
     truncated: text !== undefined && text.length > TEXT_MAX,
+    output_files: files,
   };
 }
 

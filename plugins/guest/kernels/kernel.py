@@ -22,6 +22,34 @@ TEXT_MAX = 256 * 1024
 FIGURES_MAX = 1000
 INTERRUPTED = 128 + signal.SIGINT
 CO_COROUTINE = 0x80
+RICH = b"ABX_CODE_RICH"
+# Jupyter's name for each form that a value may offer, as in _repr_html_.
+FORMS = {
+    "html": "text/html",
+    "markdown": "text/markdown",
+    "latex": "text/latex",
+    "svg": "image/svg+xml",
+    "png": "image/png",
+    "jpeg": "image/jpeg",
+    "pdf": "application/pdf",
+}
+
+
+class Files:
+    """A run's output files, in a folder that is made for the first."""
+
+    def __init__(self) -> None:
+        self.folder = ""
+        self.entries: list[dict[str, object]] = []
+
+    def add(self, name: str, mime_type: str, content: "str | bytes") -> None:
+        import tempfile
+
+        self.folder = self.folder or tempfile.mkdtemp(prefix="abx-figures-")
+        path = os.path.join(self.folder, name)
+        with open(path, "wb") as file:
+            size = file.write(content.encode(errors="replace") if isinstance(content, str) else content)
+        self.entries.append({"name": name, "path": path, "size": size, "mime_type": mime_type})
 
 
 def scope() -> "dict[str, object]":
@@ -53,8 +81,17 @@ def execute(source: str, name: str) -> object:
     return evaluate(ast.Expression(last.value), name)
 
 
-def report(error: BaseException) -> int:
-    """Say what went wrong as the interpreter would, and return its exit code."""
+def save_error(error: BaseException, text: str, files: Files) -> bool:
+    try:
+        described = {"name": type(error).__name__, "value": str(error), "traceback": text}
+        files.add("error.json", "application/json", json.dumps(described, ensure_ascii=False))
+    except Exception:  # a full disk, or an exception that cannot be printed
+        return False
+    return True
+
+
+def report(error: BaseException, files: "Files | None" = None) -> int:
+    """Say what went wrong as the interpreter would, or in one of the files, and return its exit code."""
     if isinstance(error, SystemExit):
         if error.code is None or isinstance(error.code, int):
             return (error.code or 0) & 0xFF
@@ -64,23 +101,33 @@ def report(error: BaseException) -> int:
         while frames is not None and frames.tb_frame.f_globals is not scope():
             frames = frames.tb_next
         text = "".join(traceback.format_exception(type(error), error, frames))
-    with open(2, "w", encoding="utf-8", errors="backslashreplace", closefd=False) as errors:
-        errors.write(text)
+    if files is None or not save_error(error, text, files):
+        with open(2, "w", encoding="utf-8", errors="backslashreplace", closefd=False) as errors:
+            errors.write(text)
     return INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
 
 
-def save_figures(pyplot: types.ModuleType, files: "list[dict[str, object]]") -> None:
-    import tempfile
+def save_forms(value: object, files: Files) -> None:
+    for form, mime_type in FORMS.items():
+        method = getattr(type(value), f"_repr_{form}_", None)
+        content = method(value) if method is not None else None
+        content = content[0] if isinstance(content, tuple) else content  # with metadata
+        if isinstance(content, str) and form in ("png", "jpeg", "pdf"):
+            import binascii
 
+            content = binascii.a2b_base64(content)
+        if isinstance(content, (str, bytes)):
+            files.add(f"value.{form}", mime_type, content)
+
+
+def save_figures(pyplot: types.ModuleType, files: Files) -> None:
     numbers = pyplot.get_fignums()
     if len(numbers) > FIGURES_MAX:
         raise RuntimeError(f"{len(numbers)} figures are open, and at most {FIGURES_MAX} can be saved")
-    folder = tempfile.mkdtemp(prefix="abx-figures-") if numbers else ""
     for position, number in enumerate(numbers, 1):
-        name = f"figure-{position}.png"
-        path = os.path.join(folder, name)
-        pyplot.figure(number).savefig(path, format="png", bbox_inches="tight")
-        files.append({"name": name, "path": path, "size": os.path.getsize(path), "mime_type": "image/png"})
+        image = io.BytesIO()
+        pyplot.figure(number).savefig(image, format="png", bbox_inches="tight")
+        files.add(f"figure-{position}.png", "image/png", image.getvalue())
 
 
 def flush() -> None:
@@ -93,8 +140,9 @@ def flush() -> None:
 
 
 def run(source: str, name: str) -> "dict[str, object]":
-    files: list[dict[str, object]] = []
-    reply: dict[str, object] = {"exit_code": 0, "output_files": files}
+    files = Files()
+    rich = os.environb.pop(RICH, None) is not None
+    reply: dict[str, object] = {"exit_code": 0, "output_files": files.entries}
     pid = os.getpid()
     exit_code = 0
     try:
@@ -104,10 +152,12 @@ def run(source: str, name: str) -> "dict[str, object]":
             if value is not None:
                 text = repr(value)
                 reply.update(text=text[:TEXT_MAX], truncated=len(text) > TEXT_MAX)
+                if rich:
+                    save_forms(value, files)
         finally:
             signal.signal(signal.SIGINT, signal.SIG_IGN)
     except BaseException as error:
-        exit_code = report(error)
+        exit_code = report(error, files if rich and os.getpid() == pid else None)
     flush()
     if os.getpid() != pid:  # a child of os.fork() has reached the end of the code
         os._exit(exit_code)
