@@ -6,7 +6,7 @@
 #include "plugins/alicloud-express/managed_key.h"
 #include "plugins/alicloud-express/mounts.h"
 #include "plugins/alicloud-express/pop.h"
-#include "plugins/cloud/wait.h"
+#include "plugins/cloud/pages.h"
 #include "plugins/envd/control.h"
 
 #define UUID_LENGTH 36

@@ -2,8 +2,7 @@
  * HTTP for providers: blocking calls that any thread may make, over connections that all threads share.
  *
  *	auto_json json_object *server = cloud_json(&acme,
- *	    &(struct cloud_request){ "GET", "/servers/{}", CLOUD_ARGS(id), .call = call, .not_found = ABX_NO_SANDBOX },
- *err);
+ *	    &(struct cloud_request){ "GET", "/servers/{}", CLOUD_ARGS(id), .call = call }, err);
  *
  * TLS is verified.  A redirect is an error, so no secret follows one.  A request that is not safe to repeat is sent at
  * most once.  The proxy and CA variables apply if the manifest passes them through; doc/providers.md lists them.
@@ -73,8 +72,7 @@ struct cloud_request {
 	const char *const *args; /* each is escaped as one segment; "", "." and ".." are refused */
 	const struct cloud_pair *query, *headers;
 
-	/* The body is at most one of these.  Bytes and streams are application/octet-stream, unless content_type says.
-	 */
+	/* The body is at most one of these.  Bytes and streams are by default application/octet-stream. */
 	json_object *json;
 	struct js_bytes bytes;
 	bool streams_body;        /* it comes by cloud_write, and is never repeated */
@@ -103,6 +101,16 @@ json_object *cloud_json(const struct cloud *cloud, const struct cloud_request *r
 
 /* The same of a reply that is in hand. */
 json_object *cloud_parse(const struct cloud *cloud, const struct cloud_reply *reply, struct abx_error *err);
+
+/* As js_read, but a fault is the server's.  An answer of NULL, whose request has failed, keeps its error. */
+#define cloud_expect(cloud, answer, err, ...) cloud_read_fields(cloud, answer, JS_FIELDS(__VA_ARGS__), err)
+
+int cloud_read_fields(
+    const struct cloud *cloud, json_object *answer, const struct js_field *fields, struct abx_error *err);
+
+/* The member at a path such as "status.phase", lent: as it is or NULL, and as text or "".  A NULL path is the whole. */
+json_object *cloud_member(json_object *object, const char *path);
+const char *cloud_text(json_object *object, const char *path);
 
 /* Answer provider.doctor by trying the provider's sandbox.list. */
 int cloud_doctor(const struct cloud *cloud, epp_method_fn *list, struct epp_call *call, struct abx_error *err);

@@ -1,13 +1,14 @@
-/* What a provider remembers: in memory about a sandbox, and on disk about a checkpoint. */
+/*
+ * What a provider remembers of each sandbox, such as its address, so that a command costs no look-up.  Any thread may
+ * use it.  It is only a cache: an entry may vanish at any time.
+ */
 #pragma once
 
 #include "epp/js.h"
 
-/* One text per sandbox, such as its address, so that a command costs no look-up.  It is only a cache. */
-void memo_set(const char *id, const char *text); /* NULL forgets it */
-char *memo_get(const char *id);
+/* Add these members to the sandbox's entry, or replace them there. */
+#define memo_set(id, ...) memo_merge(id, js_object(__VA_ARGS__))
 
-/* What the backend's snapshot does not keep, in data_dir/checkpoints.  Without a file, loading gives {}. */
-int memo_save(const char *data_dir, const char *ref, json_object *notes, struct abx_error *err);
-json_object *memo_load(const char *data_dir, const char *ref, struct abx_error *err);
-void memo_erase(const char *data_dir, const char *ref);
+void memo_merge(const char *id, json_object *consumed);
+json_object *memo_get(const char *id); /* the caller's own copy, or NULL */
+void memo_forget(const char *id);

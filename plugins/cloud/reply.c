@@ -48,25 +48,6 @@ cloud_header(const struct cloud_reply *reply, const char *name)
 	return NULL;
 }
 
-json_object *
-cloud_parse(const struct cloud *cloud, const struct cloud_reply *reply, struct abx_error *err)
-{
-	const struct buf *body = &reply->body;
-	size_t len = body->len;
-
-	while (len > 0 && isspace((unsigned char)body->data[len - 1]))
-		len--;
-	if (len == 0 || (len == 4 && memcmp(body->data, "null", len) == 0))
-		return js_object();
-
-	json_object *answer = js_parse_container(body->data, len, err);
-	if (answer == NULL) {
-		error_recode(err, ABX_PROVIDER, "the answer of %s", cloud->name);
-		error_suggest(err, "Check that the provider's address is that of the API.");
-	}
-	return answer;
-}
-
 int64_t
 reply_retry_after_ms(const struct cloud_reply *reply)
 {

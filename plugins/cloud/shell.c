@@ -55,10 +55,3 @@ shell_reached(const struct abx_error *err)
 	return err->code == ABX_NO_FILE || err->code == ABX_BAD_PATH || err->code == ABX_PERMISSION ||
 	    err->code == ABX_FILE || err->code == ABX_PROCESS || err->code == ABX_COMMAND_TIMEOUT;
 }
-
-int
-shell_refuse_paused(const char *id, struct abx_error *err)
-{
-	error_set(err, ABX_BAD_VALUE, "the sandbox %s is paused", id);
-	return error_suggest(err, "Resume it first, with `abx sandbox resume`.");
-}

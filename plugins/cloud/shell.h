@@ -68,4 +68,3 @@ shell_method_fn shell_serve;
 
 /* Whether an error came from inside the sandbox.  After any other, ask the control plane if it is gone or paused. */
 bool shell_reached(const struct abx_error *err);
-int shell_refuse_paused(const char *id, struct abx_error *err);

@@ -1,8 +1,8 @@
 #include "plugins/cloud/shell_commands.h"
 
 #include <inttypes.h>
-#include <signal.h>
 
+#include "plugins/cloud/params.h"
 #include "plugins/cloud/shell_script.h"
 #include "plugins/cloud/wrapper.h"
 #include "plugins/embed.h"
@@ -16,7 +16,8 @@ struct command {
 	struct epp_call *call;
 	struct shell_script script;
 	struct wrapper wrapper;
-	int64_t pid, timeout_s;
+	struct command_params params;
+	int64_t pid;
 };
 
 #define auto_command __attribute__((cleanup(command_release)))
@@ -54,25 +55,17 @@ tell(const struct shell *shell, const char *verb, int64_t pid, const char *argum
 static int
 start(struct command *command, const struct shell *shell, struct abx_error *err)
 {
+	const struct command_params *params = &command->params;
 	auto_strv struct strv argv = { 0 }, run = { 0 };
 	auto_free char *text = whole_script();
-	const char *cmd, *cwd = "", *user = "";
-	json_object *args = NULL, *given_env = NULL;
-	bool keeps_stdin = false;
+	auto_json json_object *env = js_object();
 
-	if (js_read(command->call->params, err, JS_FIELD("cmd", &cmd, .required = true),
-		JS_FIELD("args", &args, .shape = JS_STRINGS), JS_FIELD("env", &given_env, .shape = JS_ENVIRONMENT),
-		JS_FIELD("cwd", &cwd), JS_FIELD("user", &user), JS_FIELD("stdin", &keeps_stdin),
-		JS_FIELD("timeout", &command->timeout_s, .max = INT32_MAX)) < 0)
-		return -1;
-
-	auto_json json_object *env = js_copy(given_env);
+	wrapper_prepare(&command->wrapper, params, &run, env);
 	js_set(env, JS_STR("ABX_SCRIPT", text),
 	    JS_OPTIONAL(JS_STR("ABX_WINDOW", shell->driver->stores_output ? WINDOW : NULL)));
-	wrapper_prepare(&command->wrapper, cmd, args, command->timeout_s, keeps_stdin, &run, env);
 	js_remove(env, "ABX_WRAPPER"); /* what relays the output must not count as the wrapper */
-	for (const char *const *word =
-		 CLOUD_ARGS("/bin/sh", "-c", "eval \"$ABX_SCRIPT\"", "abx", "launch", command->wrapper.id, cwd, user);
+	for (const char *const *word = CLOUD_ARGS("/bin/sh", "-c", "eval \"$ABX_SCRIPT\"", "abx", "launch",
+		 command->wrapper.id, params->cwd ?: "", params->user ?: "");
 	     *word != NULL; word++)
 		strv_push(&argv, xstrdup(*word));
 	for (size_t i = 0; i < run.count; i++)
@@ -140,14 +133,16 @@ relay(struct command *command, int64_t deadline_ms, struct abx_error *err)
 int
 shell_commands_run(const struct shell *shell, struct epp_call *call, struct abx_error *err)
 {
-	auto_command struct command command = { call, .timeout_s = EPP_COMMAND_TIMEOUT_DEFAULT_S };
+	auto_command struct command command = { .call = call };
 	bool killed = false;
 
-	if (start(&command, shell, err) < 0 || await_pid(&command, err) < 0)
+	if (params_command(call, &command.params, err) < 0 || start(&command, shell, err) < 0 ||
+	    await_pid(&command, err) < 0)
 		return -1;
 
-	int64_t deadline_ms = monotonic_ms() + command.timeout_s * 1000 + WRAPPER_GRACE_MS;
-	enum shell_event event = relay(&command, command.timeout_s > 0 ? deadline_ms : SHELL_NO_DEADLINE, err);
+	int64_t timeout_s = command.params.timeout_s,
+		deadline_ms = monotonic_ms() + timeout_s * 1000 + WRAPPER_GRACE_MS;
+	enum shell_event event = relay(&command, timeout_s > 0 ? deadline_ms : SHELL_NO_DEADLINE, err);
 	if (event == SHELL_LATE) {
 		/* The watchdog has not struck: something has killed it, or only the output is behind. */
 		killed = tell(shell, "signal_pid", command.pid, "9", (struct shell_errand){ .call = call }, err) == 0;
@@ -155,7 +150,7 @@ shell_commands_run(const struct shell *shell, struct epp_call *call, struct abx_
 			return error_wrap(err, "the command has run past its timeout");
 		event = relay(&command, SHELL_NO_DEADLINE, err);
 	}
-	if (event == SHELL_FAILED || wrapper_conclude(&command.wrapper, command.timeout_s, killed, call, err) < 0)
+	if (event == SHELL_FAILED || wrapper_conclude(&command.wrapper, timeout_s, killed, call, err) < 0)
 		return -1;
 	shell_script_linger(&command.script);
 	return 0;
@@ -183,19 +178,12 @@ shell_commands_list(const struct shell *shell, struct epp_call *call, struct abx
 	return 0;
 }
 
-static int
-read_pid(struct epp_call *call, int64_t *ret_pid, struct abx_error *err)
-{
-	return js_read_text(call->params, err, JS_FIELD("pid", ret_pid, .required = true, .min = 1, .max = UINT32_MAX));
-}
-
 int
 shell_commands_signal(const struct shell *shell, struct epp_call *call, struct abx_error *err)
 {
-	int64_t pid, number = streq(call->method, "process.kill") ? SIGKILL : SIGTERM;
+	int64_t pid, number;
 
-	if (read_pid(call, &pid, err) < 0 ||
-	    js_read(call->params, err, JS_FIELD("signal", &number, .max = NSIG - 1)) < 0)
+	if (params_pid(call, &pid, err) < 0 || params_signal(call, &number, err) < 0)
 		return -1;
 
 	auto_free char *digits = xformat("%" PRId64, number);
@@ -212,7 +200,7 @@ shell_commands_feed(const struct shell *shell, struct epp_call *call, struct abx
 	int64_t pid;
 	ssize_t len;
 
-	if (read_pid(call, &pid, err) < 0 || js_read(call->params, err, JS_FIELD("close", &closes)) < 0 ||
+	if (params_pid(call, &pid, err) < 0 || js_read(call->params, err, JS_FIELD("close", &closes)) < 0 ||
 	    epp_open(call, NULL, err) < 0)
 		return -1;
 	while ((len = epp_read(call, block, SHELL_SCRIPT_DATA_MAX, err)) > 0) {

@@ -4,6 +4,7 @@
 #include <libgen.h>
 #include <sys/stat.h>
 
+#include "plugins/cloud/params.h"
 #include "plugins/cloud/shell_script.h"
 #include "plugins/embed.h"
 
@@ -41,12 +42,6 @@ shell_files_check_removable(const char *path, struct abx_error *err)
 	if (list_index(JS_CHOICES("/", ".", ".."), basename(copy)) >= 0 || streq(copy, "~"))
 		return error_set(err, ABX_BAD_VALUE, "\"path\" must end in a name: %s will not be removed", path);
 	return 0;
-}
-
-static int
-read_path(struct epp_call *call, const char **ret_path, struct abx_error *err)
-{
-	return js_read(call->params, err, JS_FIELD("path", ret_path, .required = true));
 }
 
 /* The tools tell the cause only in words, at the end of their message. */
@@ -110,7 +105,7 @@ shell_files_stat(const struct shell *shell, struct epp_call *call, struct abx_er
 	auto_buf struct buf text = { 0 };
 	const char *path;
 
-	if (read_path(call, &path, err) < 0 ||
+	if (params_path(call, &path, err) < 0 ||
 	    run(shell, "describe", path,
 		(struct shell_errand){ .args = CLOUD_ARGS("describe", path), .call = call, .output = &text }, err) < 0)
 		return -1;
@@ -153,7 +148,7 @@ shell_files_walk(const struct shell *shell, struct epp_call *call, struct abx_er
 	const char *path;
 	int64_t depth = 1;
 
-	if (read_path(call, &path, err) < 0 ||
+	if (params_path(call, &path, err) < 0 ||
 	    js_read(call->params, err, JS_FIELD("depth", &depth, .min = 1, .max = DEPTH_MAX)) < 0)
 		return -1;
 
@@ -174,7 +169,7 @@ shell_files_pack(const struct shell *shell, struct epp_call *call, struct abx_er
 	auto_buf struct buf bytes = { 0 };
 	const char *path;
 
-	if (read_path(call, &path, err) < 0)
+	if (params_path(call, &path, err) < 0)
 		return -1;
 	return run(shell, "pack", path,
 	    (struct shell_errand){ .args = CLOUD_ARGS("pack", path),
@@ -191,7 +186,7 @@ shell_files_mkdir(const struct shell *shell, struct epp_call *call, struct abx_e
 {
 	const char *path;
 
-	if (read_path(call, &path, err) < 0)
+	if (params_path(call, &path, err) < 0)
 		return -1;
 	return run(
 	    shell, "make", path, (struct shell_errand){ .args = CLOUD_ARGS("make_folder", path), .call = call }, err);
@@ -214,7 +209,7 @@ shell_files_remove(const struct shell *shell, struct epp_call *call, struct abx_
 {
 	const char *path;
 
-	if (read_path(call, &path, err) < 0 || shell_files_check_removable(path, err) < 0)
+	if (params_path(call, &path, err) < 0 || shell_files_check_removable(path, err) < 0)
 		return -1;
 	return run(
 	    shell, "remove", path, (struct shell_errand){ .args = CLOUD_ARGS("remove", path), .call = call }, err);
@@ -247,7 +242,7 @@ shell_files_download(const struct shell *shell, struct epp_call *call, struct ab
 	const char *path;
 	char *absolute;
 
-	if (read_path(call, &path, err) < 0 ||
+	if (params_path(call, &path, err) < 0 ||
 	    run(shell, "read", path,
 		(struct shell_errand){ .args = CLOUD_ARGS("fetch", path, limit), .call = call, .output = &answer },
 		err) < 0)
@@ -336,7 +331,7 @@ shell_files_upload(const struct shell *shell, struct epp_call *call, struct abx_
 	const char *path;
 	int64_t mode = -1;
 
-	if (read_path(call, &path, err) < 0 || js_read(call->params, err, JS_FIELD("mode", &mode, .max = 0777)) < 0 ||
+	if (params_path(call, &path, err) < 0 || js_read(call->params, err, JS_FIELD("mode", &mode, .max = 0777)) < 0 ||
 	    shell_files_check_writable(path, err) < 0)
 		return -1;
 
@@ -350,7 +345,7 @@ shell_files_unpack(const struct shell *shell, struct epp_call *call, struct abx_
 {
 	const char *path;
 
-	if (read_path(call, &path, err) < 0)
+	if (params_path(call, &path, err) < 0)
 		return -1;
 
 	auto_free char *prefix = xformat("%s/", path);

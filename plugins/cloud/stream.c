@@ -272,16 +272,6 @@ cloud_send(const struct cloud *cloud, const struct cloud_request *request, struc
 	return stream != NULL ? 0 : -1;
 }
 
-json_object *
-cloud_json(const struct cloud *cloud, const struct cloud_request *request, struct abx_error *err)
-{
-	auto_reply struct cloud_reply own = { 0 };
-	struct cloud_request keeping = *request;
-
-	keeping.reply = request->reply ?: &own;
-	return cloud_send(cloud, &keeping, err) < 0 ? NULL : cloud_parse(cloud, keeping.reply, err);
-}
-
 static int
 send_body(struct cloud_stream *stream, struct abx_error *err)
 {

@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 
 #include "epp/text.h"
+#include "plugins/cloud/params.h"
 
 #define PID_FIRST (1 << 24) /* the backends tell no pid, and Linux gives none this high */
 #define KEYS_BLOCK (32 * KIB)
@@ -85,17 +86,6 @@ give_back(struct terminal **slot)
 	pthread_mutex_unlock(&terminals_lock);
 }
 
-static json_object *
-read_size(json_object *params, struct abx_error *err)
-{
-	int64_t cols = 80, rows = 24;
-
-	if (js_read(params, err, JS_FIELD("cols", &cols, .min = 1, .max = UINT16_MAX),
-		JS_FIELD("rows", &rows, .min = 1, .max = UINT16_MAX)) < 0)
-		return NULL;
-	return js_object(JS_INT("cols", cols), JS_INT("rows", rows));
-}
-
 static int
 take_message(const struct cloud_websocket_message *message, const struct terminal_driver *driver, struct epp_call *call,
     struct abx_error *err)
@@ -139,7 +129,7 @@ static int
 run(const struct shell *shell, const struct terminal_driver *driver, struct epp_call *call, struct abx_error *err)
 {
 	struct terminal terminal = { .link.shell = shell };
-	auto_json json_object *size = read_size(call->params, err);
+	auto_json json_object *size = params_size(call, err);
 	const char *program = NULL;
 
 	if (size == NULL || js_read(call->params, err, JS_FIELD("shell", &program)) < 0)
@@ -183,7 +173,7 @@ feed(const struct shell *shell, struct js_bytes head, struct epp_call *call, str
 static int
 resize(const struct shell *shell, const struct terminal_driver *driver, struct epp_call *call, struct abx_error *err)
 {
-	auto_json json_object *size = read_size(call->params, err);
+	auto_json json_object *size = params_size(call, err);
 	auto_borrowed struct terminal *terminal = size != NULL ? borrow(shell, pid_of(call), err) : NULL;
 
 	return terminal != NULL ? driver->resize(&terminal->link, size, err) : -1;

@@ -1,4 +1,4 @@
-/* Asking again: until something is ready, and for the next page. */
+/* Asking again until something is ready. */
 #pragma once
 
 #include "plugins/cloud/cloud.h"
@@ -22,22 +22,3 @@ struct cloud_poll {
 
 /* ABX_PROVIDER_TIMEOUT once the limit has passed. */
 int cloud_poll_pause(struct cloud_poll *poll, struct abx_error *err);
-
-/* How an API pages.  A member is named by its path, as in "meta.pagination.next_page". */
-struct cloud_paging {
-	const char *parameter;   /* that takes the cursor */
-	const char *items;       /* NULL if the answer is itself the array */
-	const char *next_header; /* where the next cursor is: one of these two */
-	const char *next_member;
-};
-
-/* One page's items.  *cursor, which starts as NULL, is replaced by the next one, or by NULL after the last page. */
-json_object *cloud_page(const struct cloud *cloud, const struct cloud_request *request,
-    const struct cloud_paging *paging, char **cursor, struct abx_error *err);
-
-/* The items of all pages. */
-json_object *cloud_all_pages(const struct cloud *cloud, const struct cloud_request *request,
-    const struct cloud_paging *paging, struct abx_error *err);
-
-/* The member at such a path, lent, or NULL.  A NULL path is the object itself. */
-json_object *cloud_member(json_object *object, const char *path);

@@ -1,9 +1,9 @@
 #include "plugins/cloud/wish.h"
 
-#include "plugins/cloud/memo.h"
+#include "plugins/cloud/notes.h"
 
 int
-wish_read(struct wish *wish, json_object *params, const char *data_dir, struct abx_error *err)
+wish_read(struct wish *wish, json_object *params, struct abx_error *err)
 {
 	json_object *envs = NULL;
 	double cpu = 0;
@@ -22,7 +22,7 @@ wish_read(struct wish *wish, json_object *params, const char *data_dir, struct a
 		return error_set(err, ABX_UNSUPPORTED, "\"cpu\" must be a whole number of cores here");
 	if (wish->checkpoint != NULL || !is_set(wish->template) || streq(wish->template, "base"))
 		wish->template = NULL;
-	if (wish->checkpoint != NULL && (wish->notes = memo_load(data_dir, wish->checkpoint, err)) == NULL)
+	if (wish->checkpoint != NULL && (wish->notes = notes_load(wish->checkpoint, err)) == NULL)
 		return -1;
 	wish->was_offline = js_is_bool(js_get(wish->notes, "offline"), true);
 	wish->envs = js_copy(js_get(wish->notes, "envs"));

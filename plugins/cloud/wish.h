@@ -1,4 +1,4 @@
-/* The params of sandbox.create, with what a checkpoint's notes (memo.h) add to them. */
+/* The params of sandbox.create, with what a checkpoint's notes (notes.h) add to them. */
 #pragma once
 
 #include "epp/plugin.h"
@@ -16,5 +16,5 @@ struct wish {
 #define WISH_NAME_PREFIX "abx-"
 #define auto_wish __attribute__((cleanup(wish_release)))
 
-int wish_read(struct wish *wish, json_object *params, const char *data_dir, struct abx_error *err);
+int wish_read(struct wish *wish, json_object *params, struct abx_error *err);
 void wish_release(struct wish *wish);

@@ -55,17 +55,18 @@ add_odd_variables(json_object *envs)
 }
 
 void
-wrapper_prepare(struct wrapper *wrapper, const char *cmd, json_object *args, int64_t timeout_s, bool keeps_stdin,
-    struct strv *argv, json_object *envs)
+wrapper_prepare(struct wrapper *wrapper, const struct command_params *command, struct strv *argv, json_object *envs)
 {
 	auto_buf struct buf words = { 0 };
 
 	memcpy(wrapper->id, ID_PREFIX, sizeof(ID_PREFIX));
 	random_name(wrapper->id + strlen(ID_PREFIX), sizeof(wrapper->id) - strlen(ID_PREFIX));
 	strv_push(argv, xstrdup("run"));
-	strv_push(argv, xformat("%" PRId64, timeout_s));
-	strv_push(argv, xstrdup(keeps_stdin ? "true" : "false"));
-	split_words(cmd, args, &words, argv);
+	strv_push(argv, xformat("%" PRId64, command->timeout_s));
+	strv_push(argv, xstrdup(command->keeps_stdin ? "true" : "false"));
+	split_words(command->cmd, command->args, &words, argv);
+	js_foreach_member (variable, command->env)
+		js_set(envs, JS_REF(variable.key, variable.value));
 	add_odd_variables(envs);
 	js_set(envs, JS_STR("ABX_WRAPPER", wrapper->id), JS_STR("ABX_WORDS", buf_text(&words)));
 }

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "epp/plugin.h"
+#include "plugins/cloud/params.h"
 
 #define WRAPPER_ID_SIZE 25
 #define WRAPPER_MARK_LEN (1 + (WRAPPER_ID_SIZE - 1) + 4) /* \301, the id, E or T, and three digits */
@@ -24,9 +24,9 @@ struct wrapper {
 
 const char *wrapper_script(void);
 
-/* Choose an id, and add to argv and envs what makes the script run cmd with args. */
-void wrapper_prepare(struct wrapper *wrapper, const char *cmd, json_object *args, int64_t timeout_s, bool keeps_stdin,
-    struct strv *argv, json_object *envs);
+/* Choose an id, and add to argv and envs what makes the script run the command.  Its cwd and user are left to you. */
+void wrapper_prepare(
+    struct wrapper *wrapper, const struct command_params *command, struct strv *argv, json_object *envs);
 void wrapper_release(struct wrapper *wrapper);
 
 /*

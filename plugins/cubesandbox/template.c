@@ -80,9 +80,9 @@ register_image(const char *image, const char *tag, struct epp_call *call, struct
 	    cloud_json(&control.api, &(struct cloud_request){ "POST", "/templates", .json = wish }, err);
 	if (job == NULL)
 		return error_wrap(err, "cannot register %s", image);
-	if (js_read(job, err, JS_FIELD("templateID", &ids[0], .required = true),
+	if (cloud_expect(&control.api, job, err, JS_FIELD("templateID", &ids[0], .required = true),
 		JS_FIELD("jobID", &ids[1], .required = true)) < 0)
-		return error_recode(err, ABX_PROVIDER, "the answer of CubeAPI");
+		return -1;
 	if (await_template(ids, call, err) < 0) {
 		cloud_send(&control.api, &(struct cloud_request){ "DELETE", "/templates/{}", .args = ids }, &ignored);
 		return -1;

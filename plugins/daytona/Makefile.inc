@@ -6,6 +6,7 @@ CLEANFILES += $(daytona_DATA)
 
 libexec_abx_providers_daytona_abx_daytona_SOURCES = \
 	plugins/daytona/api.c plugins/daytona/api.h \
+	plugins/daytona/snapshots.c plugins/daytona/snapshots.h \
 	plugins/daytona/toolbox.c plugins/daytona/toolbox.h \
 	plugins/daytona/provider.c
 libexec_abx_providers_daytona_abx_daytona_LDADD = $(cloud_libs)

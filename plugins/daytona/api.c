@@ -1,9 +1,11 @@
 #include "plugins/daytona/api.h"
 
+#include "plugins/cloud/absence.h"
 #include "plugins/cloud/memo.h"
+#include "plugins/cloud/notes.h"
 
 struct cloud api;
-const char *api_data_dir, *api_target;
+const char *api_target;
 bool api_blocks_network;
 
 /* A wrong address answers 404 too, and must not pass for a sandbox that is gone. */
@@ -36,7 +38,7 @@ api_configure(json_object *config, const char *data_dir, struct abx_error *err)
 	headers[0] = CLOUD_SECRET("Authorization", xformat("Bearer %s", is_set(key) ? key : jwt));
 	headers[1] = CLOUD_PAIR("X-Daytona-Organization-ID", is_set(key) ? NULL : xstrdup(organization));
 	api = (struct cloud){ "Daytona", xstrdup(url), headers, .explain = explain };
-	api_data_dir = xstrdup(data_dir);
+	notes_configure(data_dir);
 	api_blocks_network = streq(js_as_text(js_get(config, "network")), "none");
 	api_target = is_set(target) ? xstrdup(target) : NULL;
 	return 0;
@@ -83,18 +85,13 @@ api_ask(const char *id, struct cloud_request request, struct abx_error *err)
 
 	auto_json json_object *sandbox = cloud_json(&api, &request, err);
 	if (sandbox == NULL ? err->code == ABX_NO_SANDBOX : api_is_gone(sandbox)) {
-		memo_set(id, NULL);
-		error_set(err, ABX_NO_SANDBOX, "Daytona has no sandbox %.100s: it has expired or was killed", id);
+		absence_gone(&api, id, err);
 		return NULL;
 	}
-	if (sandbox == NULL)
+	if (cloud_expect(&api, sandbox, err, JS_FIELD("id", &found, .required = true),
+		JS_FIELD("toolboxProxyUrl", &toolbox)) < 0)
 		return NULL;
-	if (js_read(sandbox, err, JS_FIELD("id", &found, .required = true), JS_FIELD("toolboxProxyUrl", &toolbox)) <
-	    0) {
-		error_recode(err, ABX_PROVIDER, "the answer of Daytona");
-		return NULL;
-	}
-	memo_set(found, toolbox);
+	memo_set(found, JS_STR("toolboxProxyUrl", toolbox));
 	return take(&sandbox);
 }
 

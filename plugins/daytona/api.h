@@ -6,7 +6,7 @@
 #define API_SLOW_MS 150000
 
 extern struct cloud api;
-extern const char *api_data_dir, *api_target;
+extern const char *api_target;
 extern bool api_blocks_network;
 
 int api_configure(json_object *config, const char *data_dir, struct abx_error *err);

@@ -3,8 +3,10 @@
 #include <pthread.h>
 
 #include "epp/text.h"
+#include "plugins/cloud/absence.h"
 #include "plugins/cloud/memo.h"
 #include "plugins/cloud/message.h"
+#include "plugins/cloud/params.h"
 #include "plugins/daytona/api.h"
 
 #define BRIEF_LIMIT_S 900
@@ -237,16 +239,12 @@ end_terminal(struct terminal_link *link)
 static char *
 find_url(const char *id, struct epp_call *call, struct abx_error *err)
 {
-	auto_free char *proxy = memo_get(id);
+	auto_json json_object *sandbox = memo_get(id) ?: api_fetch(id, call, err);
+	const char *proxy = cloud_text(sandbox, "toolboxProxyUrl");
 	struct buf url = { 0 };
 
-	if (proxy == NULL) {
-		auto_json json_object *sandbox = api_fetch(id, call, err);
-
-		if (sandbox == NULL)
-			return NULL;
-		proxy = xstrdup(js_as_text(js_get(sandbox, "toolboxProxyUrl")));
-	}
+	if (sandbox == NULL)
+		return NULL;
 	if (cloud_check_url("\"toolboxProxyUrl\"", proxy, err) < 0) {
 		error_recode(err, ABX_PROVIDER, "the answer of Daytona");
 		return NULL;
@@ -266,7 +264,7 @@ find_cause(const char *id, struct epp_call *call, struct abx_error *err)
 	if (sandbox == NULL && verdict.code == ABX_NO_SANDBOX)
 		*err = verdict;
 	else if (sandbox != NULL && streq(api_status_of(sandbox), "paused"))
-		shell_refuse_paused(id, err);
+		absence_paused(id, err);
 }
 
 int
@@ -278,8 +276,7 @@ toolbox_serve(struct epp_call *call, struct abx_error *err)
 	auto_free char *url = NULL;
 	const char *id;
 
-	if (js_read(call->params, err, JS_FIELD("sandbox_id", &id, .required = true)) < 0 ||
-	    (url = find_url(id, call, err)) == NULL)
+	if (params_id(call, &id, err) < 0 || (url = find_url(id, call, err)) == NULL)
 		return -1;
 
 	struct toolbox toolbox = { { &driver, id }, api };

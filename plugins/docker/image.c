@@ -2,6 +2,7 @@
 
 #include "epp/base64.h"
 #include "epp/text.h"
+#include "plugins/cloud/feed.h"
 
 #define DEFAULT_BASE "python:3.13-slim"
 #define HUB "docker.io"
@@ -72,11 +73,11 @@ image_inspect(const char *name, struct epp_call *call, struct abx_error *err)
 
 /* A pull or a build answers 200 at once, and then lines of progress, of which one may be its failure. */
 static int
-check_progress(struct lines *lines, struct buf *log, struct abx_error *err)
+check_progress(struct feed *feed, struct buf *log, struct abx_error *err)
 {
 	size_t len;
 
-	for (const char *line; (line = lines_next(lines, &len)) != NULL;) {
+	for (const char *line; (line = feed_line(feed, &len)) != NULL;) {
 		auto_json json_object *event = js_parse(line, len, err);
 		const char *failure = js_as_string(js_get(js_get(event, "errorDetail"), "message"))
 		    ?: js_as_string(js_get(event, "error"));
@@ -106,20 +107,14 @@ is_from_our_registry(const char *name)
 }
 
 static int
-follow_pull(struct cloud_stream *stream, struct abx_error *err)
+follow_pull(struct feed *feed, struct abx_error *err)
 {
 	auto_buf struct buf log = { 0 };
-	struct lines lines = { 0 };
-	const void *bytes;
-	ssize_t len;
 
-	while ((len = cloud_read(stream, &bytes, err)) > 0) {
-		buf_add(&lines.pending, bytes, len);
-		if ((len = check_progress(&lines, &log, err)) < 0)
-			break;
-	}
-	buf_release(&lines.pending);
-	return (int)len;
+	while (!feed->ended)
+		if (feed_await(feed, INT64_MAX, err) < 0 || check_progress(feed, &log, err) < 0)
+			return -1;
+	return 0;
 }
 
 static int
@@ -127,17 +122,17 @@ pull(const char *name, struct epp_call *call, struct abx_error *err)
 {
 	const char *last = strrchr(name, '/') ?: name, *login = is_from_our_registry(name) ? settings.pull_login : NULL;
 	const struct cloud *daemon = daemon_reach(call, err);
-	auto_stream struct cloud_stream *stream = daemon == NULL
-	    ? NULL
-	    : cloud_open(daemon,
-		  &(struct cloud_request){ "POST", "/images/create", .call = call, .silence_ms = CLOUD_FOREVER,
-		      /* Without any tag, it would pull them all. */
-		      .query = CLOUD_PAIRS(CLOUD_PAIR("fromImage", name),
-			  CLOUD_PAIR("tag", strchr(last, ':') == NULL ? "latest" : NULL)),
-		      .headers = CLOUD_PAIRS(CLOUD_SECRET("X-Registry-Auth", login)) },
-		  err);
+	auto_feed struct feed progress = { 0 };
 
-	if (stream != NULL && follow_pull(stream, err) == 0)
+	if (daemon != NULL)
+		progress.stream = cloud_open(daemon,
+		    &(struct cloud_request){ "POST", "/images/create", .call = call, .silence_ms = CLOUD_FOREVER,
+			/* Without any tag, it would pull them all. */
+			.query = CLOUD_PAIRS(CLOUD_PAIR("fromImage", name),
+			    CLOUD_PAIR("tag", strchr(last, ':') == NULL ? "latest" : NULL)),
+			.headers = CLOUD_PAIRS(CLOUD_SECRET("X-Registry-Auth", login)) },
+		    err);
+	if (progress.stream != NULL && follow_pull(&progress, err) == 0)
 		return 0;
 
 	/* Daemons pass a registry's "no such tag" on with any status, or none. */
@@ -192,10 +187,7 @@ image_build(const char *name, const char *dockerfile, json_object *labels, const
 		return error_wrap(err, "the build failed");
 	buf_add_text(&reply.body, "\n");
 
-	struct lines lines = { .pending = reply.body };
+	auto_feed struct feed progress = { .lines.pending = reply.body };
 	reply.body = (struct buf){ 0 };
-
-	int status = check_progress(&lines, &log, err);
-	buf_release(&lines.pending);
-	return status < 0 ? error_wrap(err, "the build failed") : 0;
+	return check_progress(&progress, &log, err) < 0 ? error_wrap(err, "the build failed") : 0;
 }

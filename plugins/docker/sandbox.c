@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "plugins/cloud/params.h"
 #include "plugins/cloud/wait.h"
 #include "plugins/guest/page.h"
 #include "plugins/guest/tether.h"
@@ -54,18 +55,12 @@ sandbox_find(const char *id, struct epp_call *call, struct abx_error *err)
 	return NULL;
 }
 
-static int
-read_id(struct epp_call *call, const char **ret_id, struct abx_error *err)
-{
-	return js_read(call->params, err, JS_FIELD("sandbox_id", ret_id, .required = true));
-}
-
 json_object *
 sandbox_find_called(struct epp_call *call, struct abx_error *err)
 {
 	const char *id;
 
-	return read_id(call, &id, err) < 0 ? NULL : sandbox_find(id, call, err);
+	return params_id(call, &id, err) < 0 ? NULL : sandbox_find(id, call, err);
 }
 
 json_object *
@@ -129,7 +124,7 @@ sandbox_kill(struct epp_call *call, struct abx_error *err)
 	auto_json json_object *container = NULL;
 	const char *id;
 
-	if (read_id(call, &id, err) < 0 || look_up(id, call, &container, err) < 0)
+	if (params_id(call, &id, err) < 0 || look_up(id, call, &container, err) < 0)
 		return -1;
 	if (container == NULL)
 		return 0;
@@ -171,8 +166,8 @@ sandbox_change(struct epp_call *call, struct abx_error *err)
 {
 	const char *id;
 
-	return read_id(call, &id, err) < 0 ? -1
-					   : sandbox_tell_guest(id, call->method, call->params, call->cancel_fd, err);
+	return params_id(call, &id, err) < 0 ? -1
+					     : sandbox_tell_guest(id, call->method, call->params, call->cancel_fd, err);
 }
 
 int
@@ -180,7 +175,7 @@ sandbox_port_url(struct epp_call *call, struct abx_error *err)
 {
 	const char *id;
 
-	return read_id(call, &id, err) < 0
+	return params_id(call, &id, err) < 0
 	    ? -1
 	    : tether_port_url((struct tether_target){ id, TETHER_MAIN }, "docker", call, err);
 }

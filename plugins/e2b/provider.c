@@ -1,4 +1,5 @@
 /* E2B itself, whose dialect the others imitate. */
+#include "plugins/cloud/params.h"
 #include "plugins/e2b/template.h"
 #include "plugins/envd/roster.h"
 #include "plugins/envd/snapshots.h"
@@ -67,7 +68,7 @@ fork_sandbox(struct epp_call *call, struct abx_error *err)
 	const char *id;
 	int status = 0;
 
-	if (control_read_id(call, &id, err) < 0 || check_same_metadata(id, call, err) < 0)
+	if (params_id(call, &id, err) < 0 || check_same_metadata(id, call, err) < 0)
 		return -1;
 
 	auto_json json_object *body = js_object(

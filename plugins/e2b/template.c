@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "plugins/cloud/pages.h"
 #include "plugins/cloud/wait.h"
 #include "plugins/e2b/dockerfile.h"
 #include "plugins/e2b/layer.h"
@@ -178,11 +179,9 @@ template_build(struct epp_call *call, struct abx_error *err)
 	auto_json json_object *wish = js_object(JS_STR("name", tag));
 	auto_json json_object *made =
 	    cloud_json(&control.api, &(struct cloud_request){ "POST", "/v3/templates", .json = wish }, err);
-	if (made == NULL)
-		return -1;
-	if (js_read(made, err, JS_FIELD("templateID", &ids[0], .required = true),
+	if (cloud_expect(&control.api, made, err, JS_FIELD("templateID", &ids[0], .required = true),
 		JS_FIELD("buildID", &ids[1], .required = true)) < 0)
-		return error_recode(err, ABX_PROVIDER, "the answer of E2B");
+		return -1;
 	if (run_build(ids, recipe, context, call, err) < 0) {
 		cloud_send(&control.api, &(struct cloud_request){ "DELETE", "/templates/{}", .args = ids }, &ignored);
 		return -1;

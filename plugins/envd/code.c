@@ -1,13 +1,10 @@
 #include "plugins/envd/code.h"
 
-#include <inttypes.h>
-
 #include "epp/base64.h"
-#include "plugins/cloud/cell.h"
+#include "plugins/cloud/feed.h"
 #include "plugins/envd/connect.h"
 #include "plugins/envd/transfer.h"
 
-#define EVENT_MAX (64 * MIB)
 #define FIGURES_MAX 1000
 #define KERNEL_START_MS 60000
 
@@ -44,24 +41,17 @@ ask(const struct envd *envd, struct cloud_request request, struct abx_error *err
 }
 
 static json_object *
-convert_context(json_object *context)
-{
-	return js_object(JS_REF("contextId", js_get(context, "id")), JS_REF("language", js_get(context, "language")),
-	    JS_OPTIONAL(JS_REF("cwd", js_get(context, "cwd"))));
-}
-
-/* It cannot be cancelled, so that its maker can always delete it. */
-static json_object *
-create_context(const struct envd *envd, const char *language, struct abx_error *err)
+create_context(const void *envd, const char *language, struct abx_error *err)
 {
 	auto_json json_object *body = js_object(JS_STR("language", language));
-	auto_json json_object *context = ask(envd, (struct cloud_request){ "POST", "/contexts", .json = body }, err);
 
-	if (context != NULL && js_as_string(js_get(context, "id")) != NULL)
-		return convert_context(context);
-	if (context != NULL)
-		error_set(err, ABX_PROVIDER, "the code interpreter gave its new context no id");
-	return NULL;
+	return ask(envd, (struct cloud_request){ "POST", "/contexts", .json = body }, err);
+}
+
+static json_object *
+list_contexts(const void *envd, struct epp_call *call, struct abx_error *err)
+{
+	return ask(envd, (struct cloud_request){ "GET", "/contexts", .call = call }, err);
 }
 
 static int
@@ -72,51 +62,15 @@ tell_context(const struct envd *envd, const char *method, const char *path, cons
 	return answer != NULL ? 0 : -1;
 }
 
-int
-code_create_context(const struct envd *envd, struct epp_call *call, struct abx_error *err)
+static int
+restart_context(const void *envd, const char *id, struct abx_error *err)
 {
-	const char *language = EPP_CODE_LANGUAGE_DEFAULT;
-
-	if (js_read(call->params, err, JS_FIELD("language", &language)) < 0)
-		return -1;
-	return (call->result = create_context(envd, language, err)) != NULL ? 0 : -1;
-}
-
-int
-code_list_contexts(const struct envd *envd, struct epp_call *call, struct abx_error *err)
-{
-	auto_json json_object *listed = ask(envd, (struct cloud_request){ "GET", "/contexts", .call = call }, err);
-
-	if (listed == NULL)
-		return -1;
-	if (!js_is(listed, json_type_array))
-		return error_set(err, ABX_PROVIDER, "the code interpreter's answer is no list");
-
-	json_object *contexts = js_array();
-	js_foreach (context, listed)
-		js_append(contexts, convert_context(context));
-	call->result = js_object(JS_OWN("contexts", contexts));
-	return 0;
-}
-
-int
-code_restart_context(const struct envd *envd, struct epp_call *call, struct abx_error *err)
-{
-	const char *id;
-
-	if (js_read(call->params, err, JS_FIELD("context_id", &id, .required = true)) < 0)
-		return -1;
-	call->result = js_object(JS_STR("contextId", id));
 	return tell_context(envd, "POST", "/contexts/{}/restart", id, err);
 }
 
-int
-code_delete_context(const struct envd *envd, struct epp_call *call, struct abx_error *err)
+static int
+delete_context(const void *envd, const char *id, struct abx_error *err)
 {
-	const char *id;
-
-	if (js_read(call->params, err, JS_FIELD("context_id", &id, .required = true)) < 0)
-		return -1;
 	return tell_context(envd, "DELETE", "/contexts/{}", id, err);
 }
 
@@ -158,118 +112,88 @@ save_figure(const struct envd *envd, json_object *event, json_object *result, st
 }
 
 static int
-report_exception(struct epp_call *call, json_object *event, struct abx_error *err)
+report_exception(const struct cell *cell, json_object *event, struct abx_error *err)
 {
 	const char *name = js_as_string(js_get(event, "name"));
 
-	js_set(call->result, JS_BOOL("state_lost", streq(name ?: "", "UnexpectedEndOfExecution")));
+	js_set(cell->call->result, JS_BOOL("state_lost", streq(name ?: "", "UnexpectedEndOfExecution")));
 	return cell_report_exception(
-	    call, name, js_as_string(js_get(event, "value")), js_as_string(js_get(event, "traceback")), err);
+	    cell, name, js_as_string(js_get(event, "value")), js_as_string(js_get(event, "traceback")), err);
 }
 
 /* 1 for the last event. */
 static int
-take_event(const struct envd *envd, struct epp_call *call, const char *line, size_t len, struct abx_error *err)
+take_event(const struct envd *envd, const struct cell *cell, const char *line, size_t len, struct abx_error *err)
 {
-	auto_json json_object *event = len > 0 ? js_parse(line, len, err) : js_object();
-	const char *type = js_as_text(js_get(event, "type"));
+	auto_json json_object *event = js_parse(line, len, err);
+	const char *type = cloud_text(event, "type");
 	struct js_bytes text = js_as_bytes(js_get(event, "text"));
 
 	if (event == NULL)
 		return error_recode(err, ABX_PROVIDER, "a line from the code interpreter");
-	if ((streq(type, "stdout") || streq(type, "stderr")) && text.len > 0)
-		return epp_write(call, streq(type, "stdout") ? EPP_OUT : EPP_ERR, text.data, text.len, err);
 	if (streq(type, "error"))
-		return report_exception(call, event, err);
-	if (streq(type, "result") && js_is_bool(js_get(event, "is_main_result"), true) && text.len > 0)
-		cell_keep_value(call->result, text);
-	return streq(type, "result") ? save_figure(envd, event, call->result, err) : streq(type, "end_of_execution");
+		return report_exception(cell, event, err);
+	if (!streq(type, "result"))
+		return streq(type, "end_of_execution") ? 1 : cell_take_output(cell, event, err);
+	if (js_is_bool(js_get(event, "is_main_result"), true) && text.len > 0)
+		cell_keep_value(cell, text);
+	return save_figure(envd, event, cell->call->result, err);
 }
 
 static int
-follow(const struct envd *envd, struct epp_call *call, struct cloud_stream *stream, struct lines *lines,
-    int64_t deadline_ms, struct abx_error *err)
+follow(const struct envd *envd, const struct cell *cell, struct feed *events, struct abx_error *err)
 {
-	for (int ended = 0;;) {
-		const void *bytes;
-		int ready = monotonic_ms() < deadline_ms ? cloud_await(stream, deadline_ms, err) : 0;
-		ssize_t got = ready > 0 ? cloud_read(stream, &bytes, err) : -1;
-		size_t len;
+	int status = 0;
+	size_t len;
 
-		if (ended)
-			return 0;
-		if (ready == 0)
-			return error_set(err, ABX_PROVIDER_TIMEOUT, "late");
-		if (got < 0)
-			return -1;
-		buf_add(&lines->pending, got > 0 ? bytes : "\n", got > 0 ? got : 1);
-		for (const char *line; ended == 0 && (line = lines_next(lines, &len)) != NULL;)
-			if ((ended = take_event(envd, call, line, len, err)) < 0)
-				return -1;
-		/* A dead kernel's error is the last that some versions send. */
-		if (got == 0 && !ended && !js_is_bool(js_get(call->result, "state_lost"), true))
-			return error_set(err, ABX_CONNECTION, "the code interpreter's answer broke off before its end");
-		ended |= got == 0;
-		if (lines->pending.len > EVENT_MAX)
-			return error_set(err, ABX_CODE_EXECUTION, "a result is over %zu MiB", EVENT_MAX / MIB);
+	while (status == 0 && !events->ended) {
+		int ready = feed_await(events, cell->deadline_ms, err);
+
+		if (ready <= 0)
+			return ready < 0 ? -1 : error_set(err, ABX_PROVIDER_TIMEOUT, "late");
+		for (const char *line; status == 0 && (line = feed_line(events, &len)) != NULL;)
+			status = take_event(envd, cell, line, len, err);
 	}
+	/* Only a connection whose answer was read to its end can be used again. */
+	if (status > 0)
+		feed_await(events, cell->deadline_ms, err);
+	/* A dead kernel's error is the last that some versions send. */
+	if (status == 0 && !js_is_bool(js_get(cell->call->result, "state_lost"), true))
+		return error_set(err, ABX_CONNECTION, "the code interpreter's answer broke off before its end");
+	return status < 0 ? -1 : 0;
+}
+
+static json_object *
+describe(const struct envd *envd, const struct cell *cell)
+{
+	auto_json json_object *envs = js_copy(envd->envs);
+
+	js_foreach_member (variable, cell->envs)
+		js_set(envs, JS_REF(variable.key, variable.value));
+	return js_object(JS_OWN("code", js_string_len(cell->code.data, cell->code.len)),
+	    JS_STR(cell->context_id != NULL ? "context_id" : "language", cell->context_id ?: cell->language),
+	    JS_OPTIONAL(JS_REF("env_vars", js_count(envs) > 0 ? envs : NULL)));
 }
 
 /* The interpreter has no timeout of its own; it interrupts the code when its client hangs up. */
 static int
-execute(const struct envd *envd, struct epp_call *call, json_object *body, int64_t timeout_s, struct abx_error *err)
+execute(const void *envd, const struct cell *cell, struct abx_error *err)
 {
-	int64_t deadline_ms = monotonic_ms() + timeout_s * 1000;
-	struct lines lines = { 0 };
+	auto_json json_object *body = describe(envd, cell);
+	const struct cloud_request request = { "POST", "/execute", .json = body, .call = cell->call,
+		.silence_ms = cell->timeout_s * 1000 };
 	struct connect_peer peer;
 
 	aim(&peer, envd);
-	call->result = js_object(JS_INT("exit_code", 0), JS_OWN("output_files", js_array()));
+	js_set(cell->call->result, JS_OWN("output_files", js_array()));
 
-	auto_stream struct cloud_stream *stream = cloud_open(&peer.cloud,
-	    &(struct cloud_request){ "POST", "/execute", .json = body, .call = call, .silence_ms = timeout_s * 1000 },
-	    err);
-	int status =
-	    stream == NULL || epp_open(call, NULL, err) < 0 ? -1 : follow(envd, call, stream, &lines, deadline_ms, err);
-	buf_release(&lines.pending);
-	if (status < 0 && err->code == ABX_PROVIDER_TIMEOUT && monotonic_ms() >= deadline_ms)
-		return error_set(err, ABX_COMMAND_TIMEOUT, "the code timed out after %" PRId64 " s", timeout_s);
-	return status;
+	auto_feed struct feed events = { .stream = cloud_open(&peer.cloud, &request, err) };
+	if (events.stream != NULL && epp_open(cell->call, NULL, err) == 0 && follow(envd, cell, &events, err) == 0)
+		return 0;
+	if (!cell_timed_out(cell, err) && err->code == ABX_EXECUTION)
+		err->code = ABX_CODE_EXECUTION;
+	return -1;
 }
 
-int
-code_run(const struct envd *envd, struct epp_call *call, struct abx_error *err)
-{
-	const char *language = EPP_CODE_LANGUAGE_DEFAULT, *mode = "stateless", *context_id = NULL;
-	auto_json json_object *envs = js_copy(envd->envs), *scratch = NULL;
-	int64_t timeout_s = EPP_CODE_TIMEOUT_DEFAULT_S;
-	json_object *own_envs = NULL;
-	struct abx_error ignored;
-	struct js_bytes code;
-
-	if (js_read(call->params, err, JS_FIELD("code", &code, .required = true), JS_FIELD("language", &language),
-		JS_FIELD("mode", &mode, .choices = EPP_CODE_MODES), JS_FIELD("context_id", &context_id),
-		JS_FIELD("envs", &own_envs, .shape = JS_ENVIRONMENT),
-		JS_FIELD("timeout", &timeout_s, .min = 1, .max = INT32_MAX)) < 0)
-		return -1;
-	js_foreach_member (variable, own_envs)
-		js_set(envs, JS_REF(variable.key, variable.value));
-
-	/* Every context keeps its state, so a stateless run gets one of its own. */
-	if (context_id == NULL && streq(mode, "stateless")) {
-		if ((scratch = create_context(envd, language, err)) == NULL)
-			return -1;
-		context_id = js_as_string(js_get(scratch, "contextId"));
-	}
-
-	auto_json json_object *body = js_object(JS_OWN("code", js_string_len(code.data, code.len)),
-	    JS_STR(context_id != NULL ? "context_id" : "language", context_id ?: language),
-	    JS_OPTIONAL(JS_REF("env_vars", js_count(envs) > 0 ? envs : NULL)));
-	int status = execute(envd, call, body, timeout_s, err);
-	/* Code that ignores its interrupt holds the deletion up. */
-	if (scratch != NULL && status < 0)
-		epp_answer_error(call, err);
-	if (scratch != NULL)
-		tell_context(envd, "DELETE", "/contexts/{}", context_id, &ignored);
-	return status;
-}
+const struct interpreter_driver code_driver = { create_context, delete_context, list_contexts, execute,
+	.restart_context = restart_context };

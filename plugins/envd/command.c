@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "plugins/cloud/params.h"
 #include "plugins/envd/processes.h"
 #include "plugins/envd/wrapped.h"
 
@@ -10,8 +11,8 @@ struct command {
 	struct epp_call *call;
 	struct script_process process;
 	struct wrapper wrapper;
+	struct command_params params;
 	bool is_terminal;
-	int64_t timeout_s;
 };
 
 #define auto_command __attribute__((cleanup(command_release)))
@@ -86,38 +87,30 @@ static int
 follow(struct command *command, struct abx_error *err)
 {
 	auto_json json_object *info = js_object(JS_INT("pid", command->process.pid));
-	int64_t deadline_ms = monotonic_ms() + command->timeout_s * 1000 + WRAPPER_GRACE_MS;
+	int64_t timeout_s = command->params.timeout_s,
+		deadline_ms = monotonic_ms() + timeout_s * 1000 + WRAPPER_GRACE_MS;
 	bool killed = false;
 
 	if (epp_open(command->call, info, err) < 0)
 		return -1;
 
-	enum script_event event = relay(command, command->timeout_s > 0 ? deadline_ms : CONNECT_NO_DEADLINE, err);
+	enum script_event event = relay(command, timeout_s > 0 ? deadline_ms : CONNECT_NO_DEADLINE, err);
 	if (event == SCRIPT_LATE)
 		event = enforce_timeout(command, &killed, err);
 	if (event == SCRIPT_FAILED)
 		return -1;
 	if (!has_ended(command))
 		command->wrapper.exit_code = command->process.exit_code;
-	return wrapper_conclude(&command->wrapper, command->timeout_s, killed, command->call, err);
+	return wrapper_conclude(&command->wrapper, timeout_s, killed, command->call, err);
 }
 
 int
 command_run(const struct envd *envd, struct epp_call *call, struct abx_error *err)
 {
-	auto_command struct command command = { envd, call, .timeout_s = EPP_COMMAND_TIMEOUT_DEFAULT_S };
-	struct script how = { .call = call };
-	json_object *args = NULL;
-	const char *cmd;
+	auto_command struct command command = { envd, .call = call };
 
-	if (js_read(call->params, err, JS_FIELD("cmd", &cmd, .required = true),
-		JS_FIELD("args", &args, .shape = JS_STRINGS), JS_FIELD("env", &how.envs, .shape = JS_ENVIRONMENT),
-		JS_FIELD("cwd", &how.cwd), JS_FIELD("user", &how.user), JS_FIELD("stdin", &how.keeps_stdin),
-		JS_FIELD("timeout", &command.timeout_s, .max = INT32_MAX)) < 0)
-		return -1;
-	how.cwd = is_set(how.cwd) ? how.cwd : NULL;
-	how.user = is_set(how.user) ? how.user : NULL;
-	if (wrapped_start(&command.wrapper, &command.process, envd, cmd, args, command.timeout_s, how, err) < 0)
+	if (params_command(call, &command.params, err) < 0 ||
+	    wrapped_start(&command.wrapper, &command.process, envd, &command.params, NULL, call, err) < 0)
 		return -1;
 	return follow(&command, err);
 }
@@ -126,18 +119,17 @@ int
 command_run_terminal(const struct envd *envd, struct epp_call *call, struct abx_error *err)
 {
 	auto_command struct command command = { envd, call, .is_terminal = true };
-	auto_json json_object *size = processes_read_size(call->params, err);
+	auto_json json_object *size = params_size(call, err);
 	auto_json json_object *envs = js_object(JS_STR("TERM", "xterm-256color"));
-	const char *shell = "/bin/bash";
 	struct terminal terminal;
 	struct abx_error ignored;
 
+	command.params = (struct command_params){ "/bin/bash", .env = envs, .keeps_stdin = true };
 	if (!js_has(envd->envs, "LANG"))
 		js_set(envs, JS_STR("LANG", "C.UTF-8"));
 	/* Without the call, so that a cancellation cannot lose the pid of a shell that has started. */
-	if (size == NULL || js_read(call->params, err, JS_FIELD("shell", &shell)) < 0 ||
-	    wrapped_start(&command.wrapper, &command.process, envd, shell, NULL, 0,
-		(struct script){ .envs = envs, .keeps_stdin = true, .terminal = size }, err) < 0)
+	if (size == NULL || js_read(call->params, err, JS_FIELD("shell", &command.params.cmd)) < 0 ||
+	    wrapped_start(&command.wrapper, &command.process, envd, &command.params, size, NULL, err) < 0)
 		return -1;
 	cloud_stream_follow(command.process.stream.http, call);
 	processes_add_terminal(&terminal, envd, command.process.pid);

@@ -4,6 +4,10 @@
 #include <inttypes.h>
 #include <stdatomic.h>
 
+#include "plugins/cloud/absence.h"
+#include "plugins/cloud/memo.h"
+#include "plugins/cloud/pages.h"
+#include "plugins/cloud/params.h"
 #include "plugins/cloud/wait.h"
 #include "plugins/envd/roster.h"
 
@@ -39,12 +43,6 @@ control_set_api(const char *name, const char *url, const char *header, const cha
 	return 0;
 }
 
-int
-control_read_id(struct epp_call *call, const char **ret_id, struct abx_error *err)
-{
-	return js_read(call->params, err, JS_FIELD("sandbox_id", ret_id, .required = true));
-}
-
 /* A wrong address gives 404 too, and that must not pass for "gone". */
 static int
 check_address(struct abx_error *err)
@@ -65,14 +63,6 @@ check_address(struct abx_error *err)
 	return error_suggest(err, "Correct the provider's base_url.");
 }
 
-/* The servers forget a sandbox at its end, and with it the cause. */
-static void
-report_gone(const char *id, struct abx_error *err)
-{
-	roster_forget(id);
-	error_set(err, ABX_NO_SANDBOX, "%s has no sandbox %.100s: it has expired or was killed", control.api.name, id);
-}
-
 json_object *
 control_ask(const char *id, struct cloud_request request, struct abx_error *err)
 {
@@ -88,7 +78,7 @@ control_ask(const char *id, struct cloud_request request, struct abx_error *err)
 	if (err->code != ABX_NO_SANDBOX || check_address(err) < 0)
 		return NULL;
 	if (streq(request.path, "/sandboxes/{}")) {
-		report_gone(id, err);
+		absence_gone(&control.api, id, err);
 		return NULL;
 	}
 
@@ -151,7 +141,7 @@ control_get(struct epp_call *call, struct abx_error *err)
 	auto_json json_object *detail = NULL;
 	const char *id;
 
-	if (control_read_id(call, &id, err) < 0 || (detail = roster_fetch(id, call, err)) == NULL)
+	if (params_id(call, &id, err) < 0 || (detail = roster_fetch(id, call, err)) == NULL)
 		return -1;
 	call->result = convert(detail);
 	return 0;
@@ -209,7 +199,7 @@ control_discard(const char *id, struct abx_error *err)
 {
 	const struct cloud_request request = { "DELETE", "/sandboxes/{}", .silence_ms = CONTROL_SLOW_MS };
 
-	roster_forget(id);
+	memo_forget(id);
 	return tell(id, request, err) < 0 && err->code != ABX_NO_SANDBOX ? -1 : 0;
 }
 
@@ -218,7 +208,7 @@ control_kill(struct epp_call *call, struct abx_error *err)
 {
 	const char *id;
 
-	return control_read_id(call, &id, err) < 0 ? -1 : control_discard(id, err);
+	return params_id(call, &id, err) < 0 ? -1 : control_discard(id, err);
 }
 
 static bool
@@ -357,8 +347,7 @@ control_set_timeout(struct epp_call *call, struct abx_error *err)
 	const char *id;
 	int64_t timeout;
 
-	if (control_read_id(call, &id, err) < 0 ||
-	    js_read(call->params, err, JS_FIELD("timeout", &timeout, .required = true, .min = 1)) < 0)
+	if (params_id(call, &id, err) < 0 || params_timeout(call, &timeout, err) < 0)
 		return -1;
 
 	auto_json json_object *body = js_object(JS_INT("timeout", timeout));
@@ -388,7 +377,7 @@ change_status(struct epp_call *call, const char *status, const char *path, json_
 	const char *id;
 	int reached;
 
-	if (control_read_id(call, &id, err) < 0 || (reached = has_status(id, status, call, err)) < 0)
+	if (params_id(call, &id, err) < 0 || (reached = has_status(id, status, call, err)) < 0)
 		return -1;
 	if (reached)
 		return 0;

@@ -56,8 +56,6 @@ epp_method_fn control_serve;
 #define CONTROL_SLOW_MS 150000 /* the silence to allow while a machine starts or stops */
 #define CONTROL_PAGING ((const struct cloud_paging){ "nextToken", .next_header = "X-Next-Token" })
 
-int control_read_id(struct epp_call *call, const char **ret_id, struct abx_error *err);
-
 /* A request whose path has one {}, for the sandbox.  Its 404 is ABX_NO_SANDBOX, unless the sandbox does exist. */
 json_object *control_ask(const char *id, struct cloud_request request, struct abx_error *err);
 

@@ -31,24 +31,14 @@ envd_serve(const struct envd *envd, struct epp_call *call, struct abx_error *err
 		{ "files.move", files_move },
 		{ "files.remove", files_remove },
 		{ "files.watch", files_watch },
-		{ "code.run", code_run },
-		{ "code.context.create", code_create_context },
-		{ "code.context.list", code_list_contexts },
-		{ "code.context.restart", code_restart_context },
-		{ "code.context.delete", code_delete_context },
 	};
 
 	if (has_prefix(call->method, "code.") && envd->code_url == NULL)
 		return error_set(err, ABX_UNSUPPORTED, "this sandbox has no code interpreter");
+	if (has_prefix(call->method, "code."))
+		return interpreter_serve(&code_driver, envd, call, err);
 	for (size_t i = 0; i < countof(methods); i++)
 		if (streq(methods[i].name, call->method))
 			return methods[i].run(envd, call, err);
 	return error_set(err, ABX_UNSUPPORTED, "envd has nothing for %s", call->method);
-}
-
-bool
-envd_unreached(const struct abx_error *err)
-{
-	return err->code == ABX_NETWORK || err->code == ABX_CONNECTION || err->code == ABX_PROVIDER ||
-	    err->code == ABX_PROVIDER_TIMEOUT || err->code == ABX_AUTHENTICATION;
 }

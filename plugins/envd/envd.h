@@ -5,6 +5,7 @@
 #pragma once
 
 #include "plugins/cloud/cloud.h"
+#include "plugins/cloud/interpreter.h"
 
 #define ENVD_PORT 49983
 #define ENVD_CODE_PORT 49999
@@ -30,15 +31,10 @@ struct envd {
 	{ "files.unpack", .run = (fn) }, { "files.walk", .run = (fn) }, { "files.stat", .run = (fn) }, \
 	{ "files.mkdir", .run = (fn) }, { "files.move", .run = (fn) }, { "files.remove", .run = (fn) }, \
 	{ "files.watch", .run = (fn) }
-#define ENVD_CODE_METHODS(fn) \
-	{ "code.run", .run = (fn) }, { "code.context.create", .run = (fn) }, { "code.context.list", .run = (fn) }, \
-	{ "code.context.restart", .run = (fn) }, { "code.context.delete", .run = (fn) }
+#define ENVD_CODE_METHODS(fn) INTERPRETER_METHODS(fn), { "code.context.restart", .run = (fn) }
 /* clang-format on */
 
 typedef int envd_method_fn(const struct envd *envd, struct epp_call *call, struct abx_error *err);
 
 /* Run call->method. */
 envd_method_fn envd_serve;
-
-/* Whether an error came from the way to the sandbox, so that only the control plane knows if it is gone or paused. */
-bool envd_unreached(const struct abx_error *err);

@@ -1,5 +1,6 @@
 #include "plugins/envd/files.h"
 
+#include "plugins/cloud/params.h"
 #include "plugins/cloud/shell_files.h"
 #include "plugins/envd/connect.h"
 
@@ -34,12 +35,6 @@ convert_entry(json_object *entry, struct abx_error *err)
 	    JS_OPTIONAL(JS_REF("group", js_get(entry, "group"))));
 }
 
-int
-files_read_path(struct epp_call *call, const char **ret_path, struct abx_error *err)
-{
-	return js_read(call->params, err, JS_FIELD("path", ret_path, .required = true));
-}
-
 json_object *
 files_describe(const struct envd *envd, const char *path, struct epp_call *call, struct abx_error *err)
 {
@@ -66,9 +61,8 @@ files_stat(const struct envd *envd, struct epp_call *call, struct abx_error *err
 {
 	const char *path;
 
-	return files_read_path(call, &path, err) < 0 || (call->result = files_describe(envd, path, call, err)) == NULL
-	    ? -1
-	    : 0;
+	return params_path(call, &path, err) < 0 || (call->result = files_describe(envd, path, call, err)) == NULL ? -1
+														   : 0;
 }
 
 static int
@@ -95,7 +89,7 @@ files_walk(const struct envd *envd, struct epp_call *call, struct abx_error *err
 	const char *path;
 	int64_t depth = 1;
 
-	if (files_read_path(call, &path, err) < 0 ||
+	if (params_path(call, &path, err) < 0 ||
 	    js_read(call->params, err, JS_FIELD("depth", &depth, .min = 1, .max = DEPTH_MAX)) < 0)
 		return -1;
 
@@ -120,7 +114,7 @@ files_mkdir(const struct envd *envd, struct epp_call *call, struct abx_error *er
 	auto_reply struct cloud_reply reply = { 0 };
 	const char *path;
 
-	if (files_read_path(call, &path, err) < 0)
+	if (params_path(call, &path, err) < 0)
 		return -1;
 	if (connect_tell(envd,
 		&(struct connect_call){
@@ -159,7 +153,7 @@ files_remove(const struct envd *envd, struct epp_call *call, struct abx_error *e
 {
 	const char *path;
 
-	if (files_read_path(call, &path, err) < 0 || shell_files_check_removable(path, err) < 0)
+	if (params_path(call, &path, err) < 0 || shell_files_check_removable(path, err) < 0)
 		return -1;
 	return files_erase(envd, path, err);
 }
@@ -201,8 +195,7 @@ files_watch(const struct envd *envd, struct epp_call *call, struct abx_error *er
 	bool recursive = false;
 	int status = 0;
 
-	if (files_read_path(call, &path, err) < 0 ||
-	    js_read(call->params, err, JS_FIELD("recursive", &recursive)) < 0 ||
+	if (params_path(call, &path, err) < 0 || js_read(call->params, err, JS_FIELD("recursive", &recursive)) < 0 ||
 	    (folder = files_find_folder(envd, path, call, err)) == NULL ||
 	    connect_open(&stream, envd,
 		&(struct connect_call){ SERVICE "WatchDir",

@@ -5,8 +5,6 @@
 
 envd_method_fn files_stat, files_walk, files_mkdir, files_move, files_remove, files_watch;
 
-int files_read_path(struct epp_call *call, const char **ret_path, struct abx_error *err);
-
 /* The path's entry, as EPP has it. */
 json_object *files_describe(const struct envd *envd, const char *path, struct epp_call *call, struct abx_error *err);
 

@@ -5,6 +5,7 @@
 #include <signal.h>
 
 #include "epp/base64.h"
+#include "plugins/cloud/params.h"
 #include "plugins/envd/wrapped.h"
 
 #define INPUT_BLOCK (256 * KIB)
@@ -41,12 +42,6 @@ is_terminal(const struct envd *envd, int64_t pid)
 			break;
 	pthread_mutex_unlock(&terminals_lock);
 	return terminal != NULL;
-}
-
-static int
-read_pid(struct epp_call *call, const char *key, int64_t *ret_pid, struct abx_error *err)
-{
-	return js_read_text(call->params, err, JS_FIELD(key, ret_pid, .required = true, .min = 1, .max = UINT32_MAX));
 }
 
 #define about_process(pid, ...) js_object(JS_OWN("process", js_object(JS_INT("pid", pid))) __VA_OPT__(, ) __VA_ARGS__)
@@ -110,10 +105,9 @@ signal_directly(const struct envd *envd, int64_t pid, int64_t number, struct epp
 int
 processes_signal(const struct envd *envd, struct epp_call *call, struct abx_error *err)
 {
-	int64_t pid, number = streq(call->method, "process.kill") ? SIGKILL : SIGTERM;
+	int64_t pid, number;
 
-	if (read_pid(call, "pid", &pid, err) < 0 ||
-	    js_read(call->params, err, JS_FIELD("signal", &number, .max = NSIG - 1)) < 0)
+	if (params_pid(call, &pid, err) < 0 || params_signal(call, &number, err) < 0)
 		return -1;
 
 	auto_json json_object *answer = ask_for_list(envd, call, err);
@@ -154,7 +148,7 @@ processes_feed(const struct envd *envd, struct epp_call *call, struct abx_error 
 	int64_t pid;
 	ssize_t len;
 
-	if (read_pid(call, "pid", &pid, err) < 0 || js_read(call->params, err, JS_FIELD("close", &closes)) < 0 ||
+	if (params_pid(call, &pid, err) < 0 || js_read(call->params, err, JS_FIELD("close", &closes)) < 0 ||
 	    epp_open(call, NULL, err) < 0)
 		return -1;
 
@@ -172,28 +166,17 @@ processes_feed(const struct envd *envd, struct epp_call *call, struct abx_error 
 	return len < 0 ? -1 : closes ? close_stdin(envd, pid, call, err) : 0;
 }
 
-json_object *
-processes_read_size(json_object *params, struct abx_error *err)
-{
-	int64_t cols = 80, rows = 24;
-
-	if (js_read(params, err, JS_FIELD("cols", &cols, .min = 1, .max = UINT16_MAX),
-		JS_FIELD("rows", &rows, .min = 1, .max = UINT16_MAX)) < 0)
-		return NULL;
-	return js_object(JS_OWN("size", js_object(JS_INT("cols", cols), JS_INT("rows", rows))));
-}
-
 int
 processes_resize(const struct envd *envd, struct epp_call *call, struct abx_error *err)
 {
-	auto_json json_object *size = processes_read_size(call->params, err);
+	auto_json json_object *size = params_size(call, err);
 	int64_t pid;
 
-	if (size == NULL || read_pid(call, "process_id", &pid, err) < 0)
+	if (size == NULL || params_pid(call, &pid, err) < 0)
 		return -1;
 	return connect_tell(envd,
-	    &(struct connect_call){
-		"/process.Process/Update", about_process(pid, JS_REF("pty", size)), call, .repeat = CLOUD_SAFE },
+	    &(struct connect_call){ "/process.Process/Update",
+		about_process(pid, JS_OWN("pty", js_object(JS_REF("size", size)))), call, .repeat = CLOUD_SAFE },
 	    err);
 }
 
@@ -209,5 +192,5 @@ processes_hang_up(const struct envd *envd, struct epp_call *call, struct abx_err
 {
 	int64_t pid;
 
-	return read_pid(call, "process_id", &pid, err) < 0 ? -1 : processes_hang_up_pid(envd, pid, err);
+	return params_pid(call, &pid, err) < 0 ? -1 : processes_hang_up_pid(envd, pid, err);
 }

@@ -9,9 +9,6 @@ envd_method_fn processes_list, processes_signal, processes_feed, processes_resiz
 
 int processes_hang_up_pid(const struct envd *envd, int64_t pid, struct abx_error *err);
 
-/* The params' cols and rows as envd's PTY message. */
-json_object *processes_read_size(json_object *params, struct abx_error *err);
-
 /* envd takes a terminal's input under another name, and does not say which processes have one. */
 struct terminal {
 	LIST_ENTRY(terminal) entry;

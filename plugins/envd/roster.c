@@ -2,62 +2,17 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdio.h>
 
 #include "epp/text.h"
-#include "plugins/cloud/wait.h"
+#include "plugins/cloud/absence.h"
+#include "plugins/cloud/memo.h"
+#include "plugins/cloud/params.h"
 #include "plugins/envd/transfer.h"
 
-#define ROSTER_MAX 16384
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 #define ENVS_PATH "/var/lib/abx/envs.json" /* not in the home, which users upload to, download and clear */
 #define ENVS_VERSION 1
-
-/* By id, each entry as its JSON text, because threads cannot share a tree. */
-static json_object *roster;
-static pthread_mutex_t roster_lock = PTHREAD_MUTEX_INITIALIZER;
-
-static json_object *
-look_up(const char *id)
-{
-	struct js_bytes text = js_as_bytes(js_get(roster, id));
-	struct abx_error never;
-
-	return text.len > 0 ? js_parse(text.data, text.len, &never) : NULL;
-}
-
-static json_object *
-recall(const char *id)
-{
-	pthread_mutex_lock(&roster_lock);
-	json_object *entry = look_up(id);
-	pthread_mutex_unlock(&roster_lock);
-	return entry;
-}
-
-/* Each kind of answer has only some of the members, so new ones join the old. */
-static void
-remember(const char *id, json_object *news)
-{
-	pthread_mutex_lock(&roster_lock);
-	auto_json json_object *entry = look_up(id) ?: js_object();
-	js_foreach_member (member, news)
-		js_set(entry, JS_REF(member.key, member.value));
-	if (js_count(roster) >= ROSTER_MAX)
-		js_release(&roster);
-	roster = js_set_members(roster, JS_MEMBERS(JS_STR(id, js_print(entry, NULL))));
-	pthread_mutex_unlock(&roster_lock);
-}
-
-void
-roster_forget(const char *id)
-{
-	pthread_mutex_lock(&roster_lock);
-	if (roster != NULL)
-		js_remove(roster, id);
-	pthread_mutex_unlock(&roster_lock);
-}
 
 int
 control_check_host(const char *setting, const char *text, struct abx_error *err)
@@ -96,7 +51,7 @@ roster_note(json_object *sandbox, struct abx_error *err)
 	js_set(news, JS_REF("sandboxID", js_get(sandbox, "sandboxID")),
 	    JS_OPTIONAL(JS_REF(ROSTER_ENVS_MARK, js_get(js_get(sandbox, "metadata"), ROSTER_ENVS_MARK))),
 	    JS_OPTIONAL(JS_REF("public", cloud_member(sandbox, "network.allowPublicTraffic"))));
-	remember(id, news);
+	memo_merge(id, take(&news));
 	return 0;
 }
 
@@ -112,12 +67,8 @@ roster_fetch(const char *id, struct epp_call *call, struct abx_error *err)
 int
 roster_check_awake(json_object *sandbox, struct abx_error *err)
 {
-	const char *id = js_as_text(js_get(sandbox, "sandboxID"));
-
-	if (!streq(js_as_text(js_get(sandbox, "state")), "paused"))
-		return 0;
-	error_set(err, ABX_BAD_VALUE, "the sandbox %s is paused", id);
-	return error_suggest(err, "Resume it first, with `abx sandbox resume`.");
+	return streq(cloud_text(sandbox, "state"), "paused") ? absence_paused(cloud_text(sandbox, "sandboxID"), err)
+							     : 0;
 }
 
 /* A sandbox's entry, and the struct envd that points into it. */
@@ -167,12 +118,12 @@ port_url(const struct route *route, int64_t port)
 static int
 find_route(struct route *route, const char *id, struct epp_call *call, struct abx_error *err)
 {
-	if ((route->entry = recall(id)) == NULL) {
+	if ((route->entry = memo_get(id)) == NULL) {
 		auto_json json_object *detail = roster_fetch(id, call, err);
 
 		if (detail == NULL)
 			return -1;
-		route->entry = recall(js_as_string(js_get(detail, "sandboxID"))) ?: take(&detail);
+		route->entry = memo_get(js_as_string(js_get(detail, "sandboxID"))) ?: take(&detail);
 	}
 
 	bool knows_default_user = strverscmp(member(route, "envdVersion") ?: "0", "0.4.0") >= 0;
@@ -210,12 +161,9 @@ load_envs(struct route *route, struct abx_error *err)
 }
 
 static void
-remember_envs(const struct route *route)
+remember_envs(const struct envd *envd)
 {
-	auto_json json_object *news =
-	    js_object(JS_STR("sandboxID", route->envd.sandbox_id), JS_REF("envs", route->envd.envs));
-
-	remember(route->envd.sandbox_id, news);
+	memo_set(envd->sandbox_id, JS_STR("sandboxID", envd->sandbox_id), JS_REF("envs", envd->envs));
 }
 
 /* A file follows the sandbox to another machine and into its snapshots; unlike metadata, no list shows it. */
@@ -225,8 +173,7 @@ roster_keep_envs(const char *id, json_object *envs, struct abx_error *err)
 	auto_route struct route route = { 0 };
 	struct js_bytes text;
 
-	auto_json json_object *mark = js_object(JS_STR("sandboxID", id), JS_BOOL(ROSTER_ENVS_MARK, true));
-	remember(id, mark);
+	memo_set(id, JS_STR("sandboxID", id), JS_BOOL(ROSTER_ENVS_MARK, true));
 	if (js_count(envs) == 0)
 		return 0;
 	if (find_route(&route, id, NULL, err) < 0 || load_envs(&route, err) < 0)
@@ -240,7 +187,7 @@ roster_keep_envs(const char *id, json_object *envs, struct abx_error *err)
 	text.data = js_print(file, &text.len);
 	if (transfer_save(&bare, ENVS_PATH, text, 0600, err) < 0)
 		return error_wrap(err, "cannot keep \"envs\"");
-	remember_envs(&route);
+	remember_envs(&route.envd);
 	return 0;
 }
 
@@ -251,7 +198,7 @@ serve(struct route *route, struct epp_call *call, struct abx_error *err)
 	    list_index(JS_CHOICES("exec.pipe", "pty.pipe", "code.run"), call->method) >= 0) {
 		if (load_envs(route, err) < 0)
 			return -1;
-		remember_envs(route);
+		remember_envs(&route->envd);
 	}
 	return envd_serve(&route->envd, call, err);
 }
@@ -263,11 +210,11 @@ control_serve(struct epp_call *call, struct abx_error *err)
 	struct abx_error verdict;
 	const char *id;
 
-	if (control_read_id(call, &id, err) < 0 || find_route(&route, id, call, err) < 0)
+	if (params_id(call, &id, err) < 0 || find_route(&route, id, call, err) < 0)
 		return -1;
 	if (serve(&route, call, err) == 0)
 		return 0;
-	if (!envd_unreached(err) || cloud_sleep(call, 0, &verdict) < 0)
+	if (!absence_may_explain(call, err))
 		return -1;
 
 	auto_json json_object *detail = roster_fetch(id, call, &verdict);
@@ -296,9 +243,7 @@ control_port_url(struct epp_call *call, struct abx_error *err)
 	const char *id;
 	int64_t port;
 
-	if (control_read_id(call, &id, err) < 0 ||
-	    js_read(call->params, err, JS_FIELD("port", &port, .required = true, .min = 1, .max = UINT16_MAX)) < 0 ||
-	    find_route(&route, id, call, err) < 0)
+	if (params_id(call, &id, err) < 0 || params_port(call, &port, err) < 0 || find_route(&route, id, call, err) < 0)
 		return -1;
 	if (js_is_bool(js_get(route.entry, "public"), false) && route.envd.traffic_token == NULL &&
 	    fetch_traffic_token(&route, id, call, err) < 0)

@@ -1,7 +1,4 @@
-/*
- * How to reach each sandbox: its domain and tokens, remembered so that a command costs one request.  It is only a
- * cache; whatever is missing is asked for again.
- */
+/* How to reach each sandbox: its domain and tokens, which are kept in the memo so that a command costs one request. */
 #pragma once
 
 #include "plugins/envd/control.h"
@@ -14,7 +11,6 @@
 
 /* Remember what a server's description of a sandbox says. */
 int roster_note(json_object *sandbox, struct abx_error *err);
-void roster_forget(const char *id);
 
 /* Ask the server for its description, and note it. */
 json_object *roster_fetch(const char *id, struct epp_call *call, struct abx_error *err);

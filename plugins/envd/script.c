@@ -24,7 +24,7 @@ describe(const struct envd *envd, const struct script *script)
 			     js_object(JS_STR("cmd", "/bin/sh"), JS_OWN("args", args), JS_OWN("envs", envs),
 				 JS_OPTIONAL(JS_STR("cwd", script->cwd)))),
 	    JS_BOOL("stdin", script->keeps_stdin), JS_OPTIONAL(JS_STR("tag", script->tag)),
-	    JS_OPTIONAL(JS_REF("pty", script->terminal)));
+	    JS_OPTIONAL(JS_OWN("pty", script->terminal != NULL ? js_object(JS_REF("size", script->terminal)) : NULL)));
 }
 
 int

@@ -9,7 +9,7 @@ struct script {
 	json_object *envs; /* on top of the sandbox's */
 	const char *cwd, *user, *tag;
 	bool keeps_stdin;
-	json_object *terminal; /* its size, if there is to be one */
+	json_object *terminal; /* its {cols, rows}, if there is to be one */
 	struct epp_call *call;
 };
 

@@ -1,6 +1,7 @@
 #include "plugins/envd/snapshots.h"
 
-#include "plugins/cloud/wait.h"
+#include "plugins/cloud/pages.h"
+#include "plugins/cloud/params.h"
 
 static json_object *
 list_all(struct epp_call *call, struct abx_error *err)
@@ -15,8 +16,7 @@ snapshots_create(struct epp_call *call, struct abx_error *err)
 {
 	const char *id, *tag, *ref;
 
-	if (control_read_id(call, &id, err) < 0 ||
-	    js_read(call->params, err, JS_FIELD("tag", &tag, .required = true)) < 0)
+	if (params_id(call, &id, err) < 0 || js_read(call->params, err, JS_FIELD("tag", &tag, .required = true)) < 0)
 		return -1;
 
 	/* A CubeAPI that is too old for snapshots makes up an id instead of failing, but it cannot list them. */
@@ -29,10 +29,8 @@ snapshots_create(struct epp_call *call, struct abx_error *err)
 	auto_json json_object *answer = control_ask(id,
 	    (struct cloud_request){ "POST", "/sandboxes/{}/snapshots", .json = body, .silence_ms = SNAPSHOTS_LIMIT_MS },
 	    err);
-	if (answer == NULL)
+	if (cloud_expect(&control.api, answer, err, JS_FIELD("snapshotID", &ref, .required = true)) < 0)
 		return -1;
-	if (js_read(answer, err, JS_FIELD("snapshotID", &ref, .required = true)) < 0)
-		return error_recode(err, ABX_PROVIDER, "the answer of %s", control.api.name);
 	call->result = js_object(JS_STR("ref", ref), JS_BOOL("memory", control.snapshots_memory));
 	return 0;
 }

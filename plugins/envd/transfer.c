@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "epp/text.h"
+#include "plugins/cloud/params.h"
 #include "plugins/cloud/shell_files.h"
 #include "plugins/envd/files.h"
 #include "plugins/envd/script.h"
@@ -44,7 +45,7 @@ transfer_download(const struct envd *envd, struct epp_call *call, struct abx_err
 	int64_t size;
 	ssize_t len;
 
-	if (files_read_path(call, &path, err) < 0)
+	if (params_path(call, &path, err) < 0)
 		return -1;
 	connect_to_envd(&peer, envd, true);
 
@@ -176,8 +177,7 @@ transfer_upload(const struct envd *envd, struct epp_call *call, struct abx_error
 	int64_t mode = TRANSFER_KEEP_MODE;
 	const char *path;
 
-	if (files_read_path(call, &path, err) < 0 ||
-	    js_read(call->params, err, JS_FIELD("mode", &mode, .max = 0777)) < 0)
+	if (params_path(call, &path, err) < 0 || js_read(call->params, err, JS_FIELD("mode", &mode, .max = 0777)) < 0)
 		return -1;
 	return replace(envd, path, &(struct source){ .call = call }, mode, err);
 }
@@ -194,7 +194,7 @@ transfer_pack(const struct envd *envd, struct epp_call *call, struct abx_error *
 	auto_free char *folder = NULL;
 	const char *path;
 
-	if (files_read_path(call, &path, err) < 0 || (folder = files_find_folder(envd, path, call, err)) == NULL ||
+	if (params_path(call, &path, err) < 0 || (folder = files_find_folder(envd, path, call, err)) == NULL ||
 	    epp_open(call, NULL, err) < 0)
 		return -1;
 
@@ -208,7 +208,7 @@ transfer_unpack(const struct envd *envd, struct epp_call *call, struct abx_error
 {
 	const char *path;
 
-	if (files_read_path(call, &path, err) < 0)
+	if (params_path(call, &path, err) < 0)
 		return -1;
 
 	auto_free char *prefix = xformat("%s/", path);

@@ -5,20 +5,17 @@
 #define RUNNING_MAX MIB
 
 int
-wrapped_start(struct wrapper *wrapper, struct script_process *process, const struct envd *envd, const char *cmd,
-    json_object *args, int64_t timeout_s, struct script how, struct abx_error *err)
+wrapped_start(struct wrapper *wrapper, struct script_process *process, const struct envd *envd,
+    const struct command_params *command, json_object *terminal, struct epp_call *call, struct abx_error *err)
 {
 	auto_json json_object *envs = js_copy(envd->envs);
 	auto_strv struct strv argv = { 0 };
 
-	js_foreach_member (variable, how.envs)
-		js_set(envs, JS_REF(variable.key, variable.value));
-	wrapper_prepare(wrapper, cmd, args, timeout_s, how.keeps_stdin, &argv, envs);
-	how.text = wrapper_script();
-	how.args = (const char *const *)argv.items;
-	how.envs = envs;
-	how.tag = wrapper->id;
-	return script_start(process, envd, &how, err);
+	wrapper_prepare(wrapper, command, &argv, envs);
+
+	const struct script script = { wrapper_script(), (const char *const *)argv.items, envs, command->cwd,
+		command->user, wrapper->id, command->keeps_stdin, terminal, call };
+	return script_start(process, envd, &script, err);
 }
 
 int

@@ -4,9 +4,9 @@
 #include "plugins/cloud/wrapper.h"
 #include "plugins/envd/script.h"
 
-/* Start cmd and args with the other settings of how. */
-int wrapped_start(struct wrapper *wrapper, struct script_process *process, const struct envd *envd, const char *cmd,
-    json_object *args, int64_t timeout_s, struct script how, struct abx_error *err);
+/* terminal and call are as in struct script. */
+int wrapped_start(struct wrapper *wrapper, struct script_process *process, const struct envd *envd,
+    const struct command_params *command, json_object *terminal, struct epp_call *call, struct abx_error *err);
 
 /* SIGKILL goes to the whole tree.  ABX_NO_RESOURCE if the command has ended. */
 int wrapped_signal(

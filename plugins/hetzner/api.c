@@ -1,6 +1,7 @@
 #include "plugins/hetzner/api.h"
 
 #include "plugins/cloud/owner.h"
+#include "plugins/cloud/pages.h"
 
 #define LABEL_OWNER "abx-owner"
 #define LABEL_MAX 63
@@ -31,7 +32,7 @@ explain(const struct cloud *, int, json_object *body, struct abx_error *err)
 	};
 
 	for (size_t i = 0; i < countof(known); i++) {
-		if (streq(known[i].name, api_text(body, "error.code"))) {
+		if (streq(known[i].name, cloud_text(body, "error.code"))) {
 			err->code = known[i].code;
 			error_suggest(err, "%s", known[i].suggestion);
 		}
@@ -67,14 +68,6 @@ api_configure(json_object *config, const char *data_dir, struct abx_error *err)
 	return 0;
 }
 
-const char *
-api_text(json_object *item, const char *path)
-{
-	json_object *value = cloud_member(item, path);
-
-	return value != NULL ? js_as_text(value) : "";
-}
-
 json_object *
 api_labels(const char *key, const char *value)
 {
@@ -97,19 +90,19 @@ api_list(const char *kind, const char *name, const char *selector, struct epp_ca
 static int
 await_action(json_object *started, int64_t limit_ms, struct epp_call *call, struct abx_error *err)
 {
-	auto_free char *what = xformat("Hetzner's action %s", api_text(started, "command"));
+	auto_free char *what = xformat("Hetzner's action %s", cloud_text(started, "command"));
 	struct cloud_poll poll = { what, limit_ms, POLL_PAUSES, .call = call };
-	struct cloud_request request = { "GET", "/actions/{}", CLOUD_ARGS(api_text(started, "id")), .call = call };
+	struct cloud_request request = { "GET", "/actions/{}", CLOUD_ARGS(cloud_text(started, "id")), .call = call };
 	auto_json json_object *action = js_object(JS_REF("action", started));
 
-	while (streq(api_text(action, "action.status"), "running")) {
+	while (streq(cloud_text(action, "action.status"), "running")) {
 		js_release(&action);
 		if (cloud_poll_pause(&poll, err) < 0 || (action = cloud_json(&api, &request, err)) == NULL)
 			return -1;
 	}
-	if (streq(api_text(action, "action.status"), "success"))
+	if (streq(cloud_text(action, "action.status"), "success"))
 		return 0;
-	error_set(err, ABX_PROVIDER, "%s failed: %.600s", what, api_text(action, "action.error.message"));
+	error_set(err, ABX_PROVIDER, "%s failed: %.600s", what, cloud_text(action, "action.error.message"));
 	explain(&api, 0, js_get(action, "action"), err);
 	return -1;
 }
@@ -138,10 +131,10 @@ int
 api_delete(const char *kind, json_object *item, struct abx_error *err)
 {
 	auto_json json_object *answer =
-	    api_change(&(struct cloud_request){ "DELETE", "/{}/{}", .args = CLOUD_ARGS(kind, api_text(item, "id")) },
+	    api_change(&(struct cloud_request){ "DELETE", "/{}/{}", .args = CLOUD_ARGS(kind, cloud_text(item, "id")) },
 		DELETE_LIMIT_MS, err);
 
 	if (answer != NULL || err->code == ABX_NO_RESOURCE)
 		return 0;
-	return error_wrap(err, "cannot delete %s/%s", kind, api_text(item, "id"));
+	return error_wrap(err, "cannot delete %s/%s", kind, cloud_text(item, "id"));
 }

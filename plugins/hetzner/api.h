@@ -25,6 +25,3 @@ json_object *api_change(const struct cloud_request *request, int64_t limit_ms, s
 
 /* It is no error if the item has gone already.  This cannot be cancelled. */
 int api_delete(const char *kind, json_object *item, struct abx_error *err);
-
-/* The member at such a path, as text. */
-const char *api_text(json_object *item, const char *path);

@@ -104,12 +104,12 @@ add_server(const struct creation *creation, json_object *firewall, struct abx_er
 	auto_free char *user_data = cloud_config(private_key, public_key);
 	auto_json json_object *added = post(creation, "servers",
 	    js_object(JS_STR("server_type", plan_options.server_type), JS_STR("location", plan_options.location),
-		JS_STR("image", api_text(creation->image, "id")), JS_STR("user_data", user_data),
+		JS_STR("image", cloud_text(creation->image, "id")), JS_STR("user_data", user_data),
 		JS_OWN("ssh_keys", list_of(js_string(creation->name))),
 		JS_OWN("firewalls", list_of(js_object(JS_REF("firewall", cloud_member(firewall, "firewall.id")))))),
 	    err);
 	if (added == NULL ||
-	    folder_write_login(creation->dir, api_text(added, "server.public_net.ipv4.ip"), public_key, err) < 0)
+	    folder_write_login(creation->dir, cloud_text(added, "server.public_net.ipv4.ip"), public_key, err) < 0)
 		return NULL;
 	return js_ref(js_get(added, "server"));
 }
@@ -141,7 +141,8 @@ create_on_server(const struct creation *creation, struct abx_error *err)
 {
 	struct epp_call *call = creation->call;
 	auto_json json_object *params = js_copy(call->params);
-	const char *inner_ref = js_get(params, "checkpoint") != NULL ? api_text(creation->image, "description") : NULL;
+	const char *inner_ref =
+	    js_get(params, "checkpoint") != NULL ? cloud_text(creation->image, "description") : NULL;
 
 	js_set(params, JS_STR("template", "base"), JS_OPTIONAL(JS_STR("checkpoint", inner_ref)));
 
@@ -169,7 +170,7 @@ build(const struct creation *creation, struct abx_error *err)
 	call->result = js_copy(record);
 	js_set(call->result, JS_STR("sandbox_id", creation->id), JS_STR("region", plan_options.location),
 	    JS_OPTIONAL(JS_REF("template", js_get(call->params, "template"))));
-	return folder_write_note(creation->id, api_text(record, "sandbox_id"), call->result, err);
+	return folder_write_note(creation->id, cloud_text(record, "sandbox_id"), call->result, err);
 }
 
 static void

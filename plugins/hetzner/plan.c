@@ -81,8 +81,8 @@ find_server_type(struct epp_call *call, struct abx_error *err)
 
 	auto_json json_object *type =
 	    find_offer("server_types", CLOUD_PAIRS(CLOUD_PAIR("name", plan_options.server_type)), &missing, call, err);
-	return type == NULL || shell_check_architecture(api_text(type, "architecture"), what, err) < 0 ? NULL
-												       : take(&type);
+	return type == NULL || shell_check_architecture(cloud_text(type, "architecture"), what, err) < 0 ? NULL
+													 : take(&type);
 }
 
 static int
@@ -101,7 +101,7 @@ check_size(json_object *params, json_object *type, struct abx_error *err)
 	}
 	if (cpu > js_as_number(js_get(type, "cores")) || memory > js_as_number(js_get(type, "memory")) * KIB) {
 		error_set(err, ABX_UNSUPPORTED, "the server type %s has only %s cores and %s GB of memory",
-		    plan_options.server_type, api_text(type, "cores"), api_text(type, "memory"));
+		    plan_options.server_type, cloud_text(type, "cores"), cloud_text(type, "memory"));
 		return error_suggest(err, "Ask for less, or set the option \"server_type\" to a larger one.");
 	}
 	return 0;
@@ -124,8 +124,8 @@ plan_image(struct epp_call *call, struct abx_error *err)
 	error_set(&missing, ABX_NO_TEMPLATE, "Hetzner has no image \"%.80s\" for %s", name, plan_options.server_type);
 	error_suggest(&missing, "Name one that `hcloud image list` shows, as the template or as the option \"image\".");
 	return find_offer("images",
-	    CLOUD_PAIRS(CLOUD_PAIR("name", name), CLOUD_PAIR("architecture", api_text(type, "architecture"))), &missing,
-	    call, err);
+	    CLOUD_PAIRS(CLOUD_PAIR("name", name), CLOUD_PAIR("architecture", cloud_text(type, "architecture"))),
+	    &missing, call, err);
 }
 
 static int

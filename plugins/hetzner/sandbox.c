@@ -8,7 +8,7 @@
 const char *
 sandbox_id_of(struct epp_call *call)
 {
-	return api_text(call->params, "sandbox_id");
+	return cloud_text(call->params, "sandbox_id");
 }
 
 json_object *
@@ -44,24 +44,24 @@ explain(struct epp_call *call, json_object *note, struct abx_error *err)
 {
 	struct abx_error why;
 
-	replace_id(err->msg, api_text(note, "inner"), sandbox_id_of(call));
-	replace_id(err->suggestion, api_text(note, "inner"), sandbox_id_of(call));
+	replace_id(err->msg, cloud_text(note, "inner"), sandbox_id_of(call));
+	replace_id(err->suggestion, cloud_text(note, "inner"), sandbox_id_of(call));
 	if (err->code != ABX_CONNECTION && err->code != ABX_AUTHENTICATION)
 		return -1;
 
 	auto_json json_object *server = sandbox_server(call, &why);
 	if (server == NULL && why.code == ABX_NO_SANDBOX)
 		*err = why;
-	else if (server != NULL && !streq(api_text(server, "status"), "running"))
-		error_wrap(err, "the server is %s", api_text(server, "status"));
+	else if (server != NULL && !streq(cloud_text(server, "status"), "running"))
+		error_wrap(err, "the server is %s", cloud_text(server, "status"));
 	return -1;
 }
 
 static json_object *
 ask(struct epp_call *call, json_object *note, struct abx_error *err)
 {
-	json_object *result =
-	    remote_call(sandbox_id_of(call), call->method, api_text(note, "inner"), call->params, call->cancel_fd, err);
+	json_object *result = remote_call(
+	    sandbox_id_of(call), call->method, cloud_text(note, "inner"), call->params, call->cancel_fd, err);
 
 	if (result == NULL)
 		explain(call, note, err);
@@ -95,7 +95,7 @@ sandbox_manage(struct epp_call *call, struct abx_error *err)
 	    JS_REF("expires_at", js_get(theirs, "expires_at")));
 	return streq(call->method, "sandbox.get") || streq(call->method, "sandbox.connect")
 	    ? 0
-	    : folder_write_note(id, api_text(note, "inner"), call->result, err);
+	    : folder_write_note(id, cloud_text(note, "inner"), call->result, err);
 }
 
 /* The abx home has the keys of all projects, and a connection gets only those of its token. */
@@ -132,7 +132,7 @@ sandbox_kill(struct epp_call *call, struct abx_error *err)
 
 	/* With nothing in this project, the key may be that of a server in another. */
 	if (deleted > 0) {
-		remote_close_ports(id, api_text(note, "inner"));
+		remote_close_ports(id, cloud_text(note, "inner"));
 		folder_remove(id);
 	}
 	return deleted < 0 ? -1 : 0;
@@ -148,13 +148,13 @@ sandbox_list(struct epp_call *call, struct abx_error *err)
 	if (servers == NULL)
 		return -1;
 	js_foreach (server, servers) {
-		const char *status = api_text(server, "status");
+		const char *status = cloud_text(server, "status");
 		auto_json json_object *note = folder_read_note(server_sandbox_id(server), err);
 		json_object *record = js_get(note, "record");
 
 		if (note == NULL && err->code != ABX_NO_SANDBOX)
 			return -1;
-		if (note == NULL || !iso_time_parse(api_text(record, "expires_at"), &expires_ms) ||
+		if (note == NULL || !iso_time_parse(cloud_text(record, "expires_at"), &expires_ms) ||
 		    expires_ms <= wall_ms())
 			continue;
 		if (list_index(JS_CHOICES("running", "migrating"), status) < 0)
@@ -190,7 +190,7 @@ sandbox_port_url(struct epp_call *call, struct abx_error *err)
 
 	if (note == NULL)
 		return -1;
-	if (remote_port_url(sandbox_id_of(call), api_text(note, "inner"), "hetzner", call, err) < 0)
+	if (remote_port_url(sandbox_id_of(call), cloud_text(note, "inner"), "hetzner", call, err) < 0)
 		return explain(call, note, err);
 	return 0;
 }

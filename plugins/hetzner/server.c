@@ -44,7 +44,7 @@ list_named(const char *kind, const char *id, struct epp_call *call, struct abx_e
 const char *
 server_sandbox_id(json_object *item)
 {
-	const char *name = api_text(item, "name");
+	const char *name = cloud_text(item, "name");
 
 	return has_prefix(name, API_NAME_PREFIX) ? name + strlen(API_NAME_PREFIX) : "";
 }
@@ -78,8 +78,8 @@ server_set_expiry(json_object *server, int64_t expires_ms, struct epp_call *call
 	js_set(labels, JS_REF(LABEL_EXPIRES, js_get(ours, LABEL_EXPIRES)));
 
 	auto_json json_object *changed =
-	    api_change(&(struct cloud_request){ "PUT", "/servers/{}", CLOUD_ARGS(api_text(server, "id")), .json = body,
-			   .call = call },
+	    api_change(&(struct cloud_request){ "PUT", "/servers/{}", CLOUD_ARGS(cloud_text(server, "id")),
+			   .json = body, .call = call },
 		CHANGE_LIMIT_MS, err);
 	sweep_by(expires_ms);
 	return changed != NULL ? 0 : -1;
@@ -117,7 +117,7 @@ judge(const struct sweep *sweep, const char *id, json_object *item)
 	int64_t expires;
 
 	if (state == FOLDER_CREATING || js_has(sweep->kept, id) ||
-	    !text_to_int(api_text(js_get(item, "labels"), LABEL_EXPIRES), &expires) || expires > INT64_MAX / 1000 ||
+	    !text_to_int(cloud_text(js_get(item, "labels"), LABEL_EXPIRES), &expires) || expires > INT64_MAX / 1000 ||
 	    expires < 0)
 		return NULL;
 	if (state == FOLDER_ABANDONED)
@@ -142,7 +142,7 @@ sweep_item(struct sweep *sweep, size_t kind, json_object *item, struct abx_error
 	}
 	if (reason != NULL)
 		js_append(sweep->items,
-		    js_object(JS_STR("kind", kinds[kind].singular), JS_STR("id", api_text(item, "name")),
+		    js_object(JS_STR("kind", kinds[kind].singular), JS_STR("id", cloud_text(item, "name")),
 			JS_STR("reason", reason)));
 	if (kind == SERVERS && reason == NULL)
 		js_set(sweep->kept, JS_NULL(id));

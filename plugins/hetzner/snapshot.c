@@ -16,7 +16,7 @@ snapshot_find(const char *ref, struct epp_call *call, struct abx_error *err)
 	if (images == NULL)
 		return NULL;
 	js_foreach (image, images)
-		if (streq(api_text(image, "labels." LABEL_TAG), ref))
+		if (streq(cloud_text(image, "labels." LABEL_TAG), ref))
 			return js_ref(image);
 	error_set(err, ABX_NO_TEMPLATE, "the project has no snapshot %.80s", ref);
 	return NULL;
@@ -45,8 +45,8 @@ copy_disk(json_object *server, const char *tag, const char *inner_ref, struct ep
 {
 	auto_json json_object *body = js_object(
 	    JS_STR("type", "snapshot"), JS_STR("description", inner_ref), JS_OWN("labels", api_labels(LABEL_TAG, tag)));
-	struct cloud_request request = { "POST", "/servers/{}/actions/create_image", CLOUD_ARGS(api_text(server, "id")),
-		.json = body, .call = call };
+	struct cloud_request request = { "POST", "/servers/{}/actions/create_image",
+		CLOUD_ARGS(cloud_text(server, "id")), .json = body, .call = call };
 	struct abx_error prune_will_find_it;
 
 	/* Hetzner copies the disk of the running server, so what counts must be on it. */
@@ -72,8 +72,8 @@ snapshot_create(struct epp_call *call, struct abx_error *err)
 	if (inner == NULL)
 		return -1;
 
-	int status = copy_disk(server, tag, api_text(inner, "ref"), call, err);
-	snapshot_release(sandbox_id_of(call), api_text(inner, "ref"));
+	int status = copy_disk(server, tag, cloud_text(inner, "ref"), call, err);
+	snapshot_release(sandbox_id_of(call), cloud_text(inner, "ref"));
 	call->result = js_object(JS_STR("ref", tag));
 	return status;
 }
@@ -88,9 +88,9 @@ snapshot_list(struct epp_call *call, struct abx_error *err)
 	js_foreach (image, images) {
 		long double size = js_as_number(js_get(image, "image_size")) * GIGABYTE;
 
-		if (streq(api_text(image, "status"), "available"))
+		if (streq(cloud_text(image, "status"), "available"))
 			js_append(checkpoints,
-			    js_object(JS_STR("ref", api_text(image, "labels." LABEL_TAG)),
+			    js_object(JS_STR("ref", cloud_text(image, "labels." LABEL_TAG)),
 				JS_OPTIONAL(
 				    JS_OWN("size", size > 0 && size < INT64_MAX ? js_int((int64_t)size) : NULL))));
 	}

@@ -1,4 +1,5 @@
 /* The data plane of hybrid plugins.  It keeps nothing: each call says in "envd" where its sandbox is. */
+#include "plugins/cloud/params.h"
 #include "plugins/envd/envd.h"
 
 static int
@@ -6,7 +7,7 @@ serve(struct epp_call *call, struct abx_error *err)
 {
 	struct envd envd = { .user = "user" };
 
-	if (js_read(call->params, err, JS_FIELD("sandbox_id", &envd.sandbox_id, .required = true)) < 0 ||
+	if (params_id(call, &envd.sandbox_id, err) < 0 ||
 	    js_read(js_get(call->params, "envd"), err, JS_FIELD("url", &envd.url, .required = true),
 		JS_FIELD("token", &envd.token)) < 0 ||
 	    cloud_check_url("\"envd_url\"", envd.url, err) < 0)

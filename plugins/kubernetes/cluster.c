@@ -7,12 +7,6 @@
 #define HTTP_FORBIDDEN 403
 #define HTTP_NOT_FOUND 404
 
-const char *
-text_at(json_object *object, const char *path)
-{
-	return js_as_string(cloud_member(object, path)) ?: "";
-}
-
 json_object *
 list_of(json_object *item)
 {
@@ -36,11 +30,11 @@ sign(const struct cloud *cloud, struct cloud_message *message, struct abx_error 
 static void
 explain(const struct cloud *, int status, json_object *body, struct abx_error *err)
 {
-	const char *message = text_at(body, "message");
+	const char *message = cloud_text(body, "message");
 
 	if (status == HTTP_UNAUTHORIZED) {
 		error_suggest(err, "Renew the kubeconfig's credentials, until `kubectl get pods` works.");
-	} else if (status == HTTP_NOT_FOUND && !streq(text_at(body, "kind"), "Status")) {
+	} else if (status == HTTP_NOT_FOUND && !streq(cloud_text(body, "kind"), "Status")) {
 		err->code = ABX_PROVIDER;
 		error_suggest(err, "Check that the kubeconfig's server is a Kubernetes API server.");
 	} else if (status != HTTP_FORBIDDEN) {
@@ -175,7 +169,7 @@ cluster_list(struct cluster *cluster, const char *path, const char *labels, cons
 		js_foreach (item, js_get(page, "items"))
 			js_append(all, js_ref(item));
 		free(cursor);
-		cursor = xstrdup(text_at(page, "metadata.continue"));
+		cursor = xstrdup(cloud_text(page, "metadata.continue"));
 	} while (is_set(cursor));
 	return take(&all);
 }
@@ -190,8 +184,8 @@ cluster_user_name(struct cluster *cluster, struct abx_error *err)
 		"POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", .json = question, .repeat = CLOUD_SAFE },
 	    err);
 
-	if (is_set(text_at(review, "status.userInfo.username")))
-		return xstrdup(text_at(review, "status.userInfo.username"));
+	if (is_set(cloud_text(review, "status.userInfo.username")))
+		return xstrdup(cloud_text(review, "status.userInfo.username"));
 	if (review != NULL || err->code == ABX_NO_RESOURCE) {
 		error_set(
 		    err, ABX_CONFIG, "the cluster does not say who you are, as those before Kubernetes 1.28 do not");

@@ -45,8 +45,5 @@ json_object *cluster_page(struct cluster *cluster, const char *path, const char 
 /* The name under which the cluster knows us. */
 char *cluster_user_name(struct cluster *cluster, struct abx_error *err);
 
-/* The string at a path such as "status.phase", or "". */
-const char *text_at(json_object *object, const char *path);
-
 /* An array of one item, which is consumed. */
 json_object *list_of(json_object *item);

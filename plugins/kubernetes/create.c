@@ -49,7 +49,7 @@ static int
 copy_guest(struct cluster *cluster, json_object *pod, struct abx_error *err)
 {
 	auto_free char *size = xformat("%zu", guest.len);
-	auto_free char *node = xformat("the node %s", text_at(pod, "spec.nodeName"));
+	auto_free char *node = xformat("the node %s", cloud_text(pod, "spec.nodeName"));
 	auto_free char *report = exec_run(cluster,
 	    &(struct exec){ pod_name(pod), POD_HELPER, CLOUD_ARGS("sh", "-c", COPY_SCRIPT, guest_path, size),
 		{ guest.bytes, guest.len } },
@@ -98,7 +98,7 @@ configure_guest(struct epp_call *call, json_object *pod, struct abx_error *err)
 	bool has_own_home = options.run_as_user != 0;
 	auto_json json_object *setup = js_object(JS_OWN("envs", envs), JS_STR("workdir", has_own_home ? POD_HOME : "."),
 	    JS_BOOL("limits_memory",
-		is_set(text_at(js_at(cloud_member(pod, "spec.containers"), 0), "resources.limits.memory"))));
+		is_set(cloud_text(js_at(cloud_member(pod, "spec.containers"), 0), "resources.limits.memory"))));
 
 	if (has_own_home && !js_has(envs, "HOME"))
 		js_set(envs, JS_STR("HOME", POD_HOME));

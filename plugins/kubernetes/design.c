@@ -74,7 +74,7 @@ static json_object *
 helper_of(json_object *pod)
 {
 	js_foreach (container, cloud_member(pod, "spec.initContainers"))
-		if (streq(text_at(container, "name"), POD_HELPER))
+		if (streq(cloud_text(container, "name"), POD_HELPER))
 			return container;
 	return NULL;
 }

@@ -71,9 +71,9 @@ judge(struct js_bytes verdict, struct buf *complaints, struct abx_error *err)
 {
 	auto_json json_object *status = js_parse(verdict.data, verdict.len, err);
 
-	if (streq(text_at(status, "status"), "Success"))
+	if (streq(cloud_text(status, "status"), "Success"))
 		return 0;
-	buf_add_text(complaints, text_at(status, "message"));
+	buf_add_text(complaints, cloud_text(status, "message"));
 
 	auto_free char *complaint = text_printable(complaints->data, complaints->len);
 	return error_set(err, ABX_CREATION, "%s", complaint);

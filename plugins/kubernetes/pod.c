@@ -37,7 +37,7 @@ pod_selector(struct cluster *cluster, struct abx_error *err)
 const char *
 pod_name(json_object *pod)
 {
-	return text_at(pod, "metadata.name");
+	return cloud_text(pod, "metadata.name");
 }
 
 const char *
@@ -50,7 +50,7 @@ bool
 pod_is_sandbox(json_object *pod)
 {
 	return has_prefix(pod_name(pod), POD_NAME_PREFIX) &&
-	    streq(text_at(pod, "metadata.labels." LABEL_SANDBOX), pod_name(pod));
+	    streq(cloud_text(pod, "metadata.labels." LABEL_SANDBOX), pod_name(pod));
 }
 
 char *
@@ -58,10 +58,10 @@ pod_node_addresses(json_object *pod)
 {
 	struct buf list = { 0 };
 
-	buf_add_text(&list, text_at(pod, "status.hostIP"));
+	buf_add_text(&list, cloud_text(pod, "status.hostIP"));
 	js_foreach (address, cloud_member(pod, "status.hostIPs"))
 		if (address_index > 0)
-			buf_printf(&list, ",%s", text_at(address, "ip"));
+			buf_printf(&list, ",%s", cloud_text(address, "ip"));
 	return buf_take(&list);
 }
 
@@ -71,7 +71,7 @@ pod_state(json_object *pod, const char *container)
 	js_foreach (status,
 	    cloud_member(
 		pod, streq(container, POD_HELPER) ? "status.initContainerStatuses" : "status.containerStatuses"))
-		if (streq(text_at(status, "name"), container))
+		if (streq(cloud_text(status, "name"), container))
 			return js_get(status, "state");
 	return NULL;
 }
@@ -80,26 +80,26 @@ bool
 pod_has_ended(json_object *pod, struct abx_error *why)
 {
 	json_object *end = js_get(pod_state(pod, POD_MAIN), "terminated");
-	const char *name = pod_name(pod), *phase = text_at(pod, "status.phase");
+	const char *name = pod_name(pod), *phase = cloud_text(pod, "status.phase");
 
-	if (is_set(text_at(pod, "metadata.deletionTimestamp"))) {
+	if (is_set(cloud_text(pod, "metadata.deletionTimestamp"))) {
 		error_set(why, ABX_NO_SANDBOX, "the sandbox %s was deleted", name);
 		return true;
 	}
 	if (end == NULL && !streq(phase, "Failed") && !streq(phase, "Succeeded"))
 		return false;
 	if (js_as_number(js_get(end, "exitCode")) == CONTAINER_EXPIRED_STATUS) {
-		error_set(why, ABX_NO_SANDBOX, "the sandbox %s expired at %.40s", name, text_at(end, "finishedAt"));
+		error_set(why, ABX_NO_SANDBOX, "the sandbox %s expired at %.40s", name, cloud_text(end, "finishedAt"));
 		error_suggest(why, "Create a new one with a longer timeout, or renew the timeout while you use it.");
 		return true;
 	}
 
-	json_object *cause = is_set(text_at(pod, "status.reason")) ? js_get(pod, "status")
-	    : end != NULL                                          ? end
-								   : js_get(pod_state(pod, POD_HELPER), "terminated");
-	const char *reason = text_at(cause, "reason");
+	json_object *cause = is_set(cloud_text(pod, "status.reason")) ? js_get(pod, "status")
+	    : end != NULL                                             ? end
+			  : js_get(pod_state(pod, POD_HELPER), "terminated");
+	const char *reason = cloud_text(cause, "reason");
 	/* Once the workload has run, it may have written the container's message. */
-	const char *message = cause == end && is_set(pod_note(pod, NOTE_STATUS)) ? "" : text_at(cause, "message");
+	const char *message = cause == end && is_set(pod_note(pod, NOTE_STATUS)) ? "" : cloud_text(cause, "message");
 	error_set(why, ABX_NO_SANDBOX, "the sandbox %s has ended: %.80s%s%.800s", name,
 	    streq(reason, "OOMKilled") ? "it ran out of memory"
 		: is_set(reason)       ? reason
@@ -117,7 +117,7 @@ pod_record(json_object *pod)
 
 	js_set(record, JS_STR("sandbox_id", pod_name(pod)), JS_STR("status", is_set(status) ? status : "creating"),
 	    JS_STR("created_at",
-		is_set(status) ? pod_note(pod, NOTE_STARTED) : text_at(pod, "metadata.creationTimestamp")),
+		is_set(status) ? pod_note(pod, NOTE_STARTED) : cloud_text(pod, "metadata.creationTimestamp")),
 	    JS_OPTIONAL(JS_STR("expires_at", is_set(status) ? pod_note(pod, NOTE_EXPIRES) : NULL)));
 	return record;
 }

@@ -22,8 +22,8 @@ refuse(struct abx_error *err)
 static bool
 satisfies(json_object *labels, json_object *expression)
 {
-	const char *test = text_at(expression, "operator"),
-		   *value = js_as_string(js_get(labels, text_at(expression, "key")));
+	const char *test = cloud_text(expression, "operator"),
+		   *value = js_as_string(js_get(labels, cloud_text(expression, "key")));
 	bool among = value != NULL && js_contains(js_get(expression, "values"), value);
 
 	if (streq(test, "In") || streq(test, "NotIn"))
@@ -57,7 +57,7 @@ examine_others(struct cluster *cluster, json_object *pod, struct abx_error *err)
 			continue;
 		if (js_count(cloud_member(other, "spec.egress")) > 0) {
 			error_set(err, ABX_UNSUPPORTED, "the NetworkPolicy %s lets sandboxes out",
-			    text_at(other, "metadata.name"));
+			    cloud_text(other, "metadata.name"));
 			return refuse(err);
 		}
 		isolated = true;
@@ -71,7 +71,7 @@ probe(struct cluster *cluster, json_object *pod, struct abx_error *err)
 {
 	auto_free char *verdict = exec_run(cluster,
 	    &(struct exec){ pod_name(pod), POD_HELPER,
-		.argv = CLOUD_ARGS("sh", "-c", PROBE_SCRIPT, text_at(pod, "status.hostIP")) },
+		.argv = CLOUD_ARGS("sh", "-c", PROBE_SCRIPT, cloud_text(pod, "status.hostIP")) },
 	    err);
 
 	if (verdict == NULL)
@@ -87,7 +87,7 @@ close_all(struct cluster *cluster, json_object *pod, struct abx_error *err)
 {
 	auto_json json_object *label = js_object(JS_STR(LABEL_SANDBOX, pod_name(pod)));
 	json_object *owner = js_object(JS_STR("apiVersion", "v1"), JS_STR("kind", "Pod"), JS_STR("name", pod_name(pod)),
-	    JS_STR("uid", text_at(pod, "metadata.uid")));
+	    JS_STR("uid", cloud_text(pod, "metadata.uid")));
 	auto_json json_object *policy =
 	    js_object(JS_STR("apiVersion", "networking.k8s.io/v1"), JS_STR("kind", "NetworkPolicy"),
 		JS_OWN("metadata",

@@ -1,5 +1,6 @@
 #include "plugins/kubernetes/progress.h"
 
+#include "plugins/cloud/feed.h"
 #include "plugins/kubernetes/options.h"
 #include "plugins/kubernetes/sandbox.h"
 
@@ -14,16 +15,14 @@ struct progress {
 	struct cluster *cluster;
 	json_object **pod;
 	char *selector;
-	struct cloud_stream *watch;
-	struct lines changes;
+	struct feed watch;
 };
 
 static void
 progress_release(struct progress *progress)
 {
 	free(progress->selector);
-	cloud_stream_release(&progress->watch);
-	buf_release(&progress->changes.pending);
+	feed_release(&progress->watch);
 }
 
 static enum outlook
@@ -59,15 +58,16 @@ judge(json_object *pod, const char *container, struct abx_error *err)
 	if (js_has(state, "running"))
 		return RUNNING;
 	js_foreach (condition, cloud_member(pod, "status.conditions")) {
-		if (streq(text_at(condition, "type"), "PodScheduled") && streq(text_at(condition, "status"), "False")) {
-			error_set(
-			    err, ABX_QUOTA, "the cluster cannot schedule the Pod: %s", text_at(condition, "message"));
+		if (streq(cloud_text(condition, "type"), "PodScheduled") &&
+		    streq(cloud_text(condition, "status"), "False")) {
+			error_set(err, ABX_QUOTA, "the cluster cannot schedule the Pod: %s",
+			    cloud_text(condition, "message"));
 			error_suggest(
 			    err, "Ask for less, or raise the option \"pending_timeout\" if nodes are on their way.");
 			return STUCK;
 		}
 	}
-	return judge_waiting(container, text_at(state, "waiting.reason"), text_at(state, "waiting.message"), err);
+	return judge_waiting(container, cloud_text(state, "waiting.reason"), cloud_text(state, "waiting.message"), err);
 }
 
 /* A Pod whose runtime, network or volume cannot be set up looks as if it were just starting, and so for long does one
@@ -75,21 +75,22 @@ judge(json_object *pod, const char *container, struct abx_error *err)
 static enum outlook
 judge_events(struct progress *progress, const char *container, struct abx_error *err)
 {
-	auto_free char *selector = xformat("involvedObject.uid=%s", text_at(*progress->pod, "metadata.uid"));
+	auto_free char *selector = xformat("involvedObject.uid=%s", cloud_text(*progress->pod, "metadata.uid"));
 	auto_json json_object *events = cluster_list(progress->cluster, EVENTS, NULL, selector, err);
 	json_object *last = NULL;
 
 	js_foreach (event, events) {
-		if (has_prefix(text_at(event, "message"), "Failed to pull image") &&
-		    strstr(text_at(event, "involvedObject.fieldPath"), container) != NULL &&
-		    judge_waiting(container, "ErrImagePull", text_at(event, "message"), err) == FAILED)
+		if (has_prefix(cloud_text(event, "message"), "Failed to pull image") &&
+		    strstr(cloud_text(event, "involvedObject.fieldPath"), container) != NULL &&
+		    judge_waiting(container, "ErrImagePull", cloud_text(event, "message"), err) == FAILED)
 			return FAILED;
-		if (strcmp(text_at(event, "lastTimestamp"), text_at(last, "lastTimestamp")) >= 0)
+		if (strcmp(cloud_text(event, "lastTimestamp"), cloud_text(last, "lastTimestamp")) >= 0)
 			last = event;
 	}
-	if (!streq(text_at(last, "type"), "Warning"))
+	if (!streq(cloud_text(last, "type"), "Warning"))
 		return STARTING;
-	error_set(err, ABX_CREATION, "the Pod cannot start: %s: %s", text_at(last, "reason"), text_at(last, "message"));
+	error_set(
+	    err, ABX_CREATION, "the Pod cannot start: %s: %s", cloud_text(last, "reason"), cloud_text(last, "message"));
 	return STUCK;
 }
 
@@ -98,16 +99,15 @@ start_watch(struct progress *progress, struct abx_error *err)
 {
 	struct cluster *cluster = progress->cluster;
 
-	progress->changes.pending.len = progress->changes.start = progress->changes.scanned = 0;
 	if (cluster_cloud(cluster, err) == NULL)
 		return -1;
-	progress->watch = cloud_open(&cluster->cloud,
+	progress->watch.stream = cloud_open(&cluster->cloud,
 	    &(struct cloud_request){ "GET", PODS, CLOUD_ARGS(cluster->config.namespace),
 		.query = CLOUD_PAIRS(CLOUD_PAIR("watch", "true"), CLOUD_PAIR("fieldSelector", progress->selector),
-		    CLOUD_PAIR("resourceVersion", text_at(*progress->pod, "metadata.resourceVersion"))),
+		    CLOUD_PAIR("resourceVersion", cloud_text(*progress->pod, "metadata.resourceVersion"))),
 		.call = cluster->call, .silence_ms = CLOUD_FOREVER },
 	    err);
-	return progress->watch != NULL ? 0 : -1;
+	return progress->watch.stream != NULL ? 0 : -1;
 }
 
 static int
@@ -123,28 +123,27 @@ static int
 await_change(struct progress *progress, int64_t quiet_ms, struct abx_error *err)
 {
 	int64_t deadline_ms = monotonic_ms() + quiet_ms;
-	const void *bytes;
+	struct feed *watch = &progress->watch;
 	const char *line;
-	ssize_t len = 1;
-	size_t line_len;
+	size_t len;
 
-	if (progress->watch == NULL && start_watch(progress, err) < 0)
+	if (watch->stream == NULL && start_watch(progress, err) < 0)
 		return -1;
-	while (len > 0 && (line = lines_next(&progress->changes, &line_len)) == NULL) {
-		int ready = cloud_await(progress->watch, deadline_ms, err);
+	while ((line = feed_line(watch, &len)) == NULL && !watch->ended) {
+		int ready = feed_await(watch, deadline_ms, err);
 
+		if (ready < 0 && err->code == ABX_CONNECTION)
+			break;
 		if (ready <= 0)
 			return ready;
-		if ((len = cloud_read(progress->watch, &bytes, err)) > 0)
-			buf_add(&progress->changes.pending, bytes, len);
 	}
 
-	auto_json json_object *change = len > 0 ? js_parse(line, line_len, err) : NULL;
-	if (streq(text_at(change, "type"), "MODIFIED"))
+	auto_json json_object *change = line != NULL ? js_parse(line, len, err) : NULL;
+	if (streq(cloud_text(change, "type"), "MODIFIED"))
 		return replace_pod(progress, js_ref(js_get(change, "object")));
 
 	/* A watch may end, break or fall too far behind at any time. */
-	cloud_stream_release(&progress->watch);
+	feed_release(watch);
 	if (cloud_sleep(progress->cluster->call, REWATCH_PAUSE_MS, err) < 0)
 		return -1;
 

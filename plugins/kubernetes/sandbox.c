@@ -1,5 +1,6 @@
 #include "plugins/kubernetes/sandbox.h"
 
+#include "plugins/cloud/params.h"
 #include "plugins/guest/tether.h"
 #include "plugins/kubernetes/exec.h"
 
@@ -61,9 +62,7 @@ sandbox_open_stream(const char *id, struct stream *stream, struct abx_error *err
 static int
 open_for(struct epp_call *call, struct cluster *cluster, const char **ret_id, struct abx_error *err)
 {
-	return js_read(call->params, err, JS_FIELD("sandbox_id", ret_id, .required = true)) < 0
-	    ? -1
-	    : cluster_open(cluster, call, err);
+	return params_id(call, ret_id, err) < 0 ? -1 : cluster_open(cluster, call, err);
 }
 
 int
@@ -152,7 +151,7 @@ sandbox_tell_guest(struct cluster *cluster, const char *id, const char *method, 
 
 	if (answer == NULL)
 		return NULL;
-	js_set(notes, JS_STR(NOTE_STATUS, streq(text_at(answer, "status"), "paused") ? "paused" : "running"));
+	js_set(notes, JS_STR(NOTE_STATUS, streq(cloud_text(answer, "status"), "paused") ? "paused" : "running"));
 	if (streq(method, "sandbox.set_timeout"))
 		js_set(notes, JS_STR(NOTE_EXPIRES, iso_time_format(asked_ms + timeout * 1000).text));
 	return cluster_json(cluster,
@@ -177,5 +176,5 @@ sandbox_change(struct epp_call *call, struct abx_error *err)
 int
 sandbox_port_url(struct epp_call *call, struct abx_error *err)
 {
-	return tether_port_url(guest_of(text_at(call->params, "sandbox_id")), "kubernetes", call, err);
+	return tether_port_url(guest_of(cloud_text(call->params, "sandbox_id")), "kubernetes", call, err);
 }

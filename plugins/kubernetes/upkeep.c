@@ -32,13 +32,13 @@ is_older_than(const char *time, int64_t age_ms)
 static bool
 is_litter(json_object *pod, bool keeps_recent, struct abx_error *why)
 {
-	if (!pod_is_sandbox(pod) || is_set(text_at(pod, "metadata.deletionTimestamp")))
+	if (!pod_is_sandbox(pod) || is_set(cloud_text(pod, "metadata.deletionTimestamp")))
 		return false;
 	if (is_set(pod_note(pod, NOTE_STATUS)))
 		return pod_has_ended(pod, why) &&
 		    (!keeps_recent || is_older_than(pod_note(pod, NOTE_EXPIRES), KEPT_MS));
 	error_set(why, ABX_CREATION, "its create was cut short");
-	return pod_has_ended(pod, why) || is_older_than(text_at(pod, "metadata.creationTimestamp"), ABANDONED_MS);
+	return pod_has_ended(pod, why) || is_older_than(cloud_text(pod, "metadata.creationTimestamp"), ABANDONED_MS);
 }
 
 static json_object *
@@ -142,8 +142,8 @@ upkeep_doctor(struct epp_call *call, struct abx_error *err)
 	auto_json json_object *version = cluster_open(&cluster, call, err) < 0
 	    ? NULL
 	    : cluster_json(&cluster, (struct cloud_request){ "GET", .path = "/version" }, err);
-	auto_free char *greeting =
-	    xformat("Kubernetes %s at %s", text_at(version, "gitVersion"), text_at(cluster.config.cluster, "server"));
+	auto_free char *greeting = xformat(
+	    "Kubernetes %s at %s", cloud_text(version, "gitVersion"), cloud_text(cluster.config.cluster, "server"));
 	json_object *checks = js_array();
 
 	call->result = js_object(JS_OWN("checks", checks));

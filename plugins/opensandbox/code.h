@@ -1,6 +1,7 @@
 /* Running code, through the Jupyter server that execd finds in some images. */
 #pragma once
 
-#include "plugins/opensandbox/execd.h"
+#include "plugins/cloud/interpreter.h"
 
-execd_method_fn code_run, code_create_context, code_list_contexts, code_delete_context;
+/* Its server is the struct cloud of a sandbox's execd. */
+extern const struct interpreter_driver code_driver;

@@ -201,8 +201,8 @@ create_sandbox(struct epp_call *call, struct abx_error *err)
 		 &(struct cloud_request){ "POST", "/sandboxes", .json = body, .silence_ms = SERVER_SLOW_MS }, err)) ==
 		NULL)
 		return -1;
-	if (js_read(made, err, JS_FIELD("id", &id, .required = true)) < 0)
-		return error_recode(err, ABX_PROVIDER, "the answer of %s", server.api.name);
+	if (cloud_expect(&server.api, made, err, JS_FIELD("id", &id, .required = true)) < 0)
+		return -1;
 	if (see_through(id, timeout, call, err) == 0)
 		return 0;
 	if (sandbox_discard(id, &second) < 0)

@@ -1,10 +1,11 @@
 #include "plugins/opensandbox/driver.h"
 
 #include "epp/text.h"
+#include "plugins/cloud/feed.h"
 #include "plugins/cloud/shell_script.h"
 
 struct job {
-	struct execd_events events;
+	struct feed events;
 	bool keeps_line_ends; /* only later versions of execd do */
 };
 
@@ -17,7 +18,7 @@ cloud_of(const struct shell *shell)
 static void
 release(void *job)
 {
-	execd_events_release(&((struct job *)job)->events);
+	feed_release(&((struct job *)job)->events);
 	free(job);
 }
 
@@ -70,11 +71,11 @@ next(void *process, int64_t deadline_ms, struct buf text[2], struct abx_error *e
 {
 	struct job *job = process;
 	auto_json json_object *event = NULL;
-	int status = execd_events_await(&job->events, deadline_ms, err);
+	int status = feed_await(&job->events, deadline_ms, err);
 
 	if (status == 0)
 		return SHELL_LATE;
-	while (status > 0 && (status = execd_events_next(&job->events, &event, err)) > 0) {
+	while (status > 0 && (status = execd_next_event(&job->events, &event, err)) > 0) {
 		const char *type = js_as_text(js_get(event, "type"));
 
 		if (streq(type, "stdout") || streq(type, "stderr"))

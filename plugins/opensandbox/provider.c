@@ -17,19 +17,8 @@ configure(json_object *config, const char *, struct abx_error *err)
 static int
 dispatch(struct execd *execd, struct epp_call *call, struct abx_error *err)
 {
-	static const struct {
-		const char *name;
-		execd_method_fn *run;
-	} methods[] = {
-		{ "code.run", code_run },
-		{ "code.context.create", code_create_context },
-		{ "code.context.list", code_list_contexts },
-		{ "code.context.delete", code_delete_context },
-	};
-
-	for (size_t i = 0; i < countof(methods); i++)
-		if (streq(methods[i].name, call->method))
-			return methods[i].run(execd, call, err);
+	if (has_prefix(call->method, "code."))
+		return interpreter_serve(&code_driver, &execd->cloud, call, err);
 	execd->shell.driver = &driver;
 	return terminal_serve(&execd->shell, &terminal_driver, call, err);
 }
@@ -61,10 +50,7 @@ main(void)
 		{ "template.delete", .run = template_delete },
 		SHELL_METHODS(in_sandbox),
 		TERMINAL_METHODS(in_sandbox),
-		{ "code.run", .run = in_sandbox },
-		{ "code.context.create", .run = in_sandbox },
-		{ "code.context.list", .run = in_sandbox },
-		{ "code.context.delete", .run = in_sandbox },
+		INTERPRETER_METHODS(in_sandbox),
 		{ 0 },
 	};
 

@@ -3,6 +3,8 @@
 #include <curl/curl.h>
 #include <inttypes.h>
 
+#include "plugins/cloud/memo.h"
+#include "plugins/cloud/params.h"
 #include "plugins/cloud/wait.h"
 #include "plugins/opensandbox/execd.h"
 
@@ -64,7 +66,7 @@ sandbox_get(struct epp_call *call, struct abx_error *err)
 	auto_json json_object *sandbox = NULL;
 	const char *id;
 
-	if (server_read_id(call, &id, err) < 0 || (sandbox = server_describe(id, call, err)) == NULL)
+	if (params_id(call, &id, err) < 0 || (sandbox = server_describe(id, call, err)) == NULL)
 		return -1;
 	call->result = sandbox_record(sandbox);
 	return 0;
@@ -91,13 +93,7 @@ sandbox_list(struct epp_call *call, struct abx_error *err)
 int
 sandbox_doctor(struct epp_call *call, struct abx_error *err)
 {
-	auto_json json_object *items = server_page("/sandboxes", &(int64_t){ 1 }, call, err);
-	auto_free char *success = xformat("%s lists the sandboxes", server.api.url);
-	json_object *checks = js_array();
-
-	js_append(checks, epp_check("api", success, "fail", items != NULL ? NULL : err));
-	call->result = js_object(JS_OWN("checks", checks));
-	return 0;
+	return cloud_doctor(&server.api, sandbox_list, call, err);
 }
 
 /* A sandbox that is between two states answers 409. */
@@ -110,7 +106,7 @@ sandbox_discard(const char *id, struct abx_error *err)
 		.reply = &reply };
 	struct abx_error late;
 
-	execd_forget(id);
+	memo_forget(id);
 	while (server_tell(id, request, err) < 0 && err->code != ABX_NO_SANDBOX)
 		if (reply.status != 409 || cloud_poll_pause(&poll, &late) < 0)
 			return -1;
@@ -122,7 +118,7 @@ sandbox_kill(struct epp_call *call, struct abx_error *err)
 {
 	const char *id;
 
-	return server_read_id(call, &id, err) < 0 ? -1 : sandbox_discard(id, err);
+	return params_id(call, &id, err) < 0 ? -1 : sandbox_discard(id, err);
 }
 
 /* Our own clock is the finer one, as far as the server's agrees with it. */
@@ -156,8 +152,7 @@ sandbox_set_timeout(struct epp_call *call, struct abx_error *err)
 	const char *id;
 	int64_t timeout;
 
-	if (server_read_id(call, &id, err) < 0 ||
-	    js_read(call->params, err, JS_FIELD("timeout", &timeout, .required = true, .min = 1, .max = INT32_MAX)) < 0)
+	if (params_id(call, &id, err) < 0 || params_timeout(call, &timeout, err) < 0)
 		return -1;
 	return sandbox_expire_in(id, timeout, call, err);
 }
@@ -179,7 +174,7 @@ change_state(
 	bool accepted = server_tell(id, request, &refusal) == 0;
 	if (accepted || (reply.status == 409 && streq(server_state(before), from)))
 		after = server_settle(id, from, call, err);
-	execd_forget(id);
+	memo_forget(id);
 	if (streq(server_state(after), to))
 		return 0;
 	if (!accepted)
@@ -194,7 +189,7 @@ sandbox_pause(struct epp_call *call, struct abx_error *err)
 {
 	const char *id;
 
-	if (server_read_id(call, &id, err) < 0)
+	if (params_id(call, &id, err) < 0)
 		return -1;
 	return change_state(id, "/sandboxes/{}/pause", "Running", "Paused", call, err);
 }
@@ -205,7 +200,7 @@ sandbox_resume(struct epp_call *call, struct abx_error *err)
 {
 	const char *id;
 
-	if (server_read_id(call, &id, err) < 0 ||
+	if (params_id(call, &id, err) < 0 ||
 	    change_state(id, "/sandboxes/{}/resume", "Paused", "Running", call, err) < 0)
 		return -1;
 	return execd_await(id, call, err);
@@ -217,8 +212,7 @@ sandbox_port_url(struct epp_call *call, struct abx_error *err)
 	const char *id;
 	int64_t port;
 
-	if (server_read_id(call, &id, err) < 0 ||
-	    js_read(call->params, err, JS_FIELD("port", &port, .required = true, .min = 1, .max = UINT16_MAX)) < 0)
+	if (params_id(call, &id, err) < 0 || params_port(call, &port, err) < 0)
 		return -1;
 	return (call->result = server_endpoint(id, port, call, err)) != NULL ? 0 : -1;
 }

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "plugins/cloud/absence.h"
 #include "plugins/cloud/wait.h"
 
 #define DEFAULT_DOMAIN "127.0.0.1:8080"
@@ -73,12 +74,6 @@ server_configure(json_object *config, struct abx_error *err)
 	return 0;
 }
 
-int
-server_read_id(struct epp_call *call, const char **ret_id, struct abx_error *err)
-{
-	return js_read(call->params, err, JS_FIELD("sandbox_id", ret_id, .required = true));
-}
-
 json_object *
 server_ask(const char *id, struct cloud_request request, struct abx_error *err)
 {
@@ -86,8 +81,7 @@ server_ask(const char *id, struct cloud_request request, struct abx_error *err)
 
 	json_object *answer = cloud_json(&server.api, &request, err);
 	if (answer == NULL && err->code == ABX_NO_SANDBOX)
-		error_set(
-		    err, ABX_NO_SANDBOX, "%s has no sandbox %.100s: it has expired or was killed", server.api.name, id);
+		absence_gone(&server.api, id, err);
 	return answer;
 }
 
@@ -114,7 +108,7 @@ server_describe(const char *id, struct epp_call *call, struct abx_error *err)
 const char *
 server_state(json_object *resource)
 {
-	return js_as_string(cloud_member(resource, "status.state")) ?: "";
+	return cloud_text(resource, "status.state");
 }
 
 const char *
@@ -133,8 +127,7 @@ server_check_running(json_object *sandbox, struct abx_error *err)
 		return 0;
 	if (!has_prefix(state, "Paus"))
 		return error_set(err, ABX_EXECUTION, "the sandbox %s is %s: %s", id, state, server_reason(sandbox));
-	error_set(err, ABX_BAD_VALUE, "the sandbox %s is paused", id);
-	return error_suggest(err, "Resume it first, with `abx sandbox resume`.");
+	return absence_paused(id, err);
 }
 
 json_object *

@@ -14,8 +14,6 @@ extern struct server {
 
 int server_configure(json_object *config, struct abx_error *err);
 
-int server_read_id(struct epp_call *call, const char **ret_id, struct abx_error *err);
-
 /* A request whose path starts with /sandboxes/{}.  ABX_NO_SANDBOX only if the server itself says so. */
 json_object *server_ask(const char *id, struct cloud_request request, struct abx_error *err);
 int server_tell(const char *id, struct cloud_request request, struct abx_error *err);

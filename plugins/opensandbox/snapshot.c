@@ -1,5 +1,6 @@
 #include "plugins/opensandbox/snapshot.h"
 
+#include "plugins/cloud/params.h"
 #include "plugins/cloud/wait.h"
 
 #define READY_LIMIT_MS 3500000 /* the engine waits an hour */
@@ -68,8 +69,7 @@ snapshot_create(struct epp_call *call, struct abx_error *err)
 	auto_json json_object *sandbox = NULL;
 	const char *id, *tag, *made_id;
 
-	if (server_read_id(call, &id, err) < 0 ||
-	    js_read(call->params, err, JS_FIELD("tag", &tag, .required = true)) < 0 ||
+	if (params_id(call, &id, err) < 0 || js_read(call->params, err, JS_FIELD("tag", &tag, .required = true)) < 0 ||
 	    (sandbox = server_describe(id, call, err)) == NULL || server_check_running(sandbox, err) < 0)
 		return -1;
 
@@ -79,10 +79,8 @@ snapshot_create(struct epp_call *call, struct abx_error *err)
 	auto_json json_object *made = server_ask(id,
 	    (struct cloud_request){ "POST", "/sandboxes/{}/snapshots", .json = body, .silence_ms = SERVER_SLOW_MS },
 	    err);
-	if (made == NULL)
+	if (cloud_expect(&server.api, made, err, JS_FIELD("id", &made_id, .required = true)) < 0)
 		return -1;
-	if (js_read(made, err, JS_FIELD("id", &made_id, .required = true)) < 0)
-		return error_recode(err, ABX_PROVIDER, "the answer of %s", server.api.name);
 	return await_ready(made_id, call, err);
 }
 

@@ -61,10 +61,8 @@ open_session(
 	auto_json json_object *body = js_object(JS_STR("command", command));
 	auto_json json_object *session =
 	    cloud_json(cloud_of(link), &(struct cloud_request){ "POST", "/pty", .json = body }, err);
-	if (session == NULL)
+	if (cloud_expect(cloud_of(link), session, err, JS_FIELD("session_id", &id, .required = true)) < 0)
 		return -1;
-	if (js_read(session, err, JS_FIELD("session_id", &id, .required = true)) < 0)
-		return error_recode(err, ABX_PROVIDER, "the answer of execd");
 	link->given_id = xstrdup(id);
 	link->websocket = cloud_websocket_open(
 	    cloud_of(link), &(struct cloud_request){ "GET", "/pty/{}/ws", CLOUD_ARGS(id), .call = call }, NULL, err);

@@ -1,5 +1,4 @@
 /* The host of the kind rest: a manifest with no code, for any server that has the first version of E2B's API. */
-#include "plugins/cloud/wait.h"
 #include "plugins/envd/control.h"
 #include "plugins/rest/endpoint.h"
 

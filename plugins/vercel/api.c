@@ -1,22 +1,18 @@
 #include "plugins/vercel/api.h"
 
 #include "epp/base64.h"
+#include "plugins/cloud/absence.h"
 #include "plugins/cloud/memo.h"
+#include "plugins/cloud/notes.h"
 
 struct cloud api;
-const char *api_data_dir, *api_team, *api_project;
-
-const char *
-api_text(json_object *object, const char *path)
-{
-	return js_as_string(cloud_member(object, path)) ?: "";
-}
+const char *api_team, *api_project;
 
 /* A wrong address, team or project answers 404 too, and must not pass for a sandbox that is gone. */
 static void
 explain(const struct cloud *, int status, json_object *body, struct abx_error *err)
 {
-	const char *code = api_text(body, "error.code"), *message = api_text(body, "error.message");
+	const char *code = cloud_text(body, "error.code"), *message = cloud_text(body, "error.message");
 	bool names_sandbox = strcasestr(code, "sandbox") != NULL || strcasestr(message, "sandbox") != NULL;
 
 	if (status == 401 || js_is_bool(cloud_member(body, "error.invalidToken"), true))
@@ -63,14 +59,14 @@ api_configure(json_object *config, const char *data_dir, struct abx_error *err)
 	}
 	headers[0] = CLOUD_SECRET("Authorization", xformat("Bearer %s", token));
 	api = (struct cloud){ "Vercel", xstrdup(url), headers, .explain = explain };
-	api_data_dir = xstrdup(data_dir);
+	notes_configure(data_dir);
 	return 0;
 }
 
 const char *
 api_status_of(json_object *sandbox)
 {
-	const char *status = api_text(sandbox, "status");
+	const char *status = cloud_text(sandbox, "status");
 
 	if (streq(status, "running"))
 		return "running";
@@ -107,16 +103,15 @@ api_fetch(const char *name, bool resumes, struct epp_call *call, struct abx_erro
 	auto_json json_object *box = cloud_json(&api, &request, err);
 
 	if (box == NULL ? err->code == ABX_NO_SANDBOX : api_has_status(box, "stopped")) {
-		memo_set(name, NULL);
-		error_set(err, ABX_NO_SANDBOX, "Vercel has no sandbox %.100s: it has expired or was killed", name);
+		absence_gone(&api, name, err);
 		return NULL;
 	}
-	if (box != NULL && !is_set(api_text(box, "session.id"))) {
+	if (box != NULL && !is_set(cloud_text(box, "session.id"))) {
 		error_set(err, ABX_PROVIDER, "the answer of Vercel names no session");
 		return NULL;
 	}
 	if (box != NULL)
-		memo_set(name, api_text(box, "session.id"));
+		memo_set(name, JS_REF("session", cloud_member(box, "session.id")));
 	return take(&box);
 }
 
@@ -132,9 +127,9 @@ api_settle(json_object *box, struct epp_call *call, struct abx_error *err)
 			return take(&seen);
 		if (api_has_status(seen, "error"))
 			error_set(
-			    err, ABX_CREATION, "the sandbox's status is \"%s\"", api_text(seen, "sandbox.status"));
+			    err, ABX_CREATION, "the sandbox's status is \"%s\"", cloud_text(seen, "sandbox.status"));
 		else if (cloud_poll_pause(&poll, err) == 0)
-			box = api_fetch(api_text(seen, "sandbox.name"), false, call, err);
+			box = api_fetch(cloud_text(seen, "sandbox.name"), false, call, err);
 	}
 	return NULL;
 }

@@ -10,7 +10,7 @@
 #define API_SESSION "/v2/sandboxes/sessions/{}"
 
 extern struct cloud api;
-extern const char *api_data_dir, *api_team, *api_project;
+extern const char *api_team, *api_project;
 
 #define API_QUERY(...) CLOUD_PAIRS(CLOUD_PAIR("teamId", api_team) __VA_OPT__(, ) __VA_ARGS__)
 #define API_PAGING(items) ((struct cloud_paging){ "cursor", items, .next_member = "pagination.next" })
@@ -23,8 +23,7 @@ json_object *api_fetch(const char *name, bool resumes, struct epp_call *call, st
 /* Follow a box, which is consumed, until it is neither starting nor stopping. */
 json_object *api_settle(json_object *box, struct epp_call *call, struct abx_error *err);
 
-const char *api_text(json_object *object, const char *path); /* "" if there is none */
-const char *api_status_of(json_object *sandbox);             /* as EPP calls it */
+const char *api_status_of(json_object *sandbox); /* as EPP calls it */
 bool api_has_status(json_object *box, const char *status);
 int64_t api_deadline_ms(json_object *box);
 

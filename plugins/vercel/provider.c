@@ -3,8 +3,11 @@
 #include <pthread.h>
 
 #include "epp/text.h"
+#include "plugins/cloud/absence.h"
+#include "plugins/cloud/lifecycle.h"
 #include "plugins/cloud/memo.h"
-#include "plugins/cloud/wish.h"
+#include "plugins/cloud/pages.h"
+#include "plugins/cloud/params.h"
 #include "plugins/vercel/api.h"
 #include "plugins/vercel/session.h"
 #include "plugins/vercel/snapshots.h"
@@ -22,7 +25,7 @@ static bool blocks_network;
 static int
 configure(json_object *config, const char *data_dir, struct abx_error *err)
 {
-	auto_free char *list = xstrdup(api_text(config, "ports"));
+	auto_free char *list = xstrdup(cloud_text(config, "ports"));
 
 	for (char *rest = list, *word; (word = strsep(&rest, ", ")) != NULL;) {
 		if (!is_set(word))
@@ -32,8 +35,8 @@ configure(json_object *config, const char *data_dir, struct abx_error *err)
 			return error_set(err, ABX_CONFIG, "ports must be at most %d numbers from %d to %d", PORTS_MAX,
 			    PORT_MIN, UINT16_MAX);
 	}
-	region = is_set(api_text(config, "region")) ? xstrdup(api_text(config, "region")) : NULL;
-	blocks_network = streq(api_text(config, "network"), "none");
+	region = is_set(cloud_text(config, "region")) ? xstrdup(cloud_text(config, "region")) : NULL;
+	blocks_network = streq(cloud_text(config, "network"), "none");
 	return api_configure(config, data_dir, err);
 }
 
@@ -54,13 +57,14 @@ convert(json_object *sandbox)
 	    JS_REF("memory", js_get(sandbox, "memory")));
 }
 
-static int
-answer_with(json_object *box, struct epp_call *call)
+static json_object *
+record_of(json_object *box)
 {
-	call->result = convert(js_get(box, "sandbox"));
+	json_object *record = convert(js_get(box, "sandbox"));
+
 	if (api_has_status(box, "running"))
-		js_set(call->result, JS_STR("expires_at", iso_time_format(api_deadline_ms(box)).text));
-	return 0;
+		js_set(record, JS_STR("expires_at", iso_time_format(api_deadline_ms(box)).text));
+	return record;
 }
 
 static json_object *
@@ -109,93 +113,71 @@ discard(const char *name, struct abx_error *err)
 		.not_found = ABX_NO_SANDBOX },
 	    err);
 
-	memo_set(name, NULL);
+	memo_forget(name);
 	snapshots_drop_pause(js_get(answer, "sandbox"));
 	return answer != NULL || err->code == ABX_NO_SANDBOX ? 0 : -1;
 }
 
-static int
-create(struct epp_call *call, struct abx_error *err)
+static json_object *
+order(const struct wish *wish, json_object *body, struct epp_call *call, struct abx_error *err)
 {
-	auto_wish struct wish wish = { 0 };
-	auto_json json_object *body = NULL;
-	struct abx_error second;
-
-	if (wish_read(&wish, call->params, api_data_dir, err) < 0 || (body = describe(&wish, err)) == NULL)
-		return -1;
-
 	const struct cloud_request request = { "POST", "/v3/sandboxes", .query = API_QUERY(), .json = body,
 		.silence_ms = API_SLOW_MS };
 	auto_json json_object *box = api_settle(cloud_json(&api, &request, err), call, err);
+
 	if (box != NULL) {
-		memo_set(wish.name, js_as_string(cloud_member(box, "session.id")));
-		return answer_with(box, call);
+		memo_set(wish->name, JS_REF("session", cloud_member(box, "session.id")));
+		return record_of(box);
 	}
 	if (err->code == ABX_NO_RESOURCE &&
-	    strcasestr(err->msg, wish.checkpoint != NULL ? "snapshot" : "image") != NULL)
+	    strcasestr(err->msg, wish->checkpoint != NULL ? "snapshot" : "image") != NULL)
 		err->code = ABX_NO_TEMPLATE;
-	if (err->code != ABX_BAD_KEY && err->code != ABX_NETWORK && discard(wish.name, &second) < 0)
-		error_suggest(err, "A sandbox %s may live until its timeout: %s", wish.name, second.msg);
-	return -1;
+	return NULL;
 }
 
 static json_object *
-fetch(struct epp_call *call, struct abx_error *err)
+fetch(const char *name, struct epp_call *call, struct abx_error *err)
 {
-	return api_fetch(api_text(call->params, "sandbox_id"), false, call, err);
+	auto_json json_object *box = api_fetch(name, false, call, err);
+
+	return box != NULL ? record_of(box) : NULL;
 }
 
-static int
-get(struct epp_call *call, struct abx_error *err)
+static json_object *
+page(char **cursor, struct epp_call *call, struct abx_error *err)
 {
-	auto_json json_object *box = fetch(call, err);
-
-	return box != NULL ? answer_with(box, call) : -1;
-}
-
-static int
-list(struct epp_call *call, struct abx_error *err)
-{
-	auto_free char *cursor = xstrdup(js_as_string(js_get(call->params, "cursor")));
 	const struct cloud_request request = { "GET", "/v2/sandboxes",
 		.query = API_QUERY(CLOUD_PAIR("project", api_project), CLOUD_PAIR("limit", "50")), .call = call };
-	auto_json json_object *items = cloud_page(&api, &request, &API_PAGING("sandboxes"), &cursor, err);
 
-	if (items == NULL)
-		return -1;
-
-	json_object *records = js_array();
-	js_foreach (item, items)
-		if (!streq(api_status_of(item), "stopped"))
-			js_append(records, convert(item));
-	call->result = js_object(JS_OWN("sandboxes", records), JS_OPTIONAL(JS_STR("next", cursor)));
-	return 0;
+	return cloud_page(&api, &request, &API_PAGING("sandboxes"), cursor, err);
 }
 
-static int
-doctor(struct epp_call *call, struct abx_error *err)
+static bool
+has_ended(json_object *sandbox)
 {
-	return cloud_doctor(&api, list, call, err);
+	return streq(api_status_of(sandbox), "stopped");
 }
 
-static int
-kill_sandbox(struct epp_call *call, struct abx_error *err)
+const struct lifecycle lifecycle = { &api, describe, order, fetch, discard, page, has_ended, convert };
+
+static json_object *
+fetch_box(struct epp_call *call, struct abx_error *err)
 {
-	return discard(api_text(call->params, "sandbox_id"), err);
+	return api_fetch(cloud_text(call->params, "sandbox_id"), false, call, err);
 }
 
 /* Vercel only adds time.  So the call is sent once, and after a failure the record says whether it counted. */
 static int
 move_deadline(int64_t wanted_ms, struct epp_call *call, struct abx_error *err)
 {
-	auto_json json_object *before = fetch(call, err);
+	auto_json json_object *before = fetch_box(call, err);
 	int64_t missing_ms = wanted_ms - api_deadline_ms(before);
 	struct abx_error second;
 
 	if (before == NULL)
 		return -1;
 	if (api_has_status(before, "paused"))
-		return shell_refuse_paused(api_text(before, "sandbox.name"), err);
+		return absence_paused(cloud_text(before, "sandbox.name"), err);
 	if (missing_ms < -SLACK_MS)
 		return error_set(err, ABX_UNSUPPORTED, "Vercel cannot shorten a lifetime: the sandbox ends at %s",
 		    iso_time_format(api_deadline_ms(before)).text);
@@ -205,11 +187,11 @@ move_deadline(int64_t wanted_ms, struct epp_call *call, struct abx_error *err)
 	auto_json json_object *body = js_object(JS_INT("duration", missing_ms));
 	if (cloud_send(&api,
 		&(struct cloud_request){ "POST", API_SESSION "/extend-timeout",
-		    CLOUD_ARGS(api_text(before, "session.id")), API_QUERY(), .json = body },
+		    CLOUD_ARGS(cloud_text(before, "session.id")), API_QUERY(), .json = body },
 		err) == 0)
 		return 0;
 
-	auto_json json_object *after = fetch(call, &second);
+	auto_json json_object *after = fetch_box(call, &second);
 	return after != NULL && api_deadline_ms(after) > wanted_ms - SLACK_MS ? 0 : -1;
 }
 
@@ -219,8 +201,7 @@ set_timeout(struct epp_call *call, struct abx_error *err)
 	static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER; /* or two would both add their time */
 	int64_t timeout_s;
 
-	if (js_read(call->params, err, JS_FIELD("timeout", &timeout_s, .required = true, .min = 1, .max = INT32_MAX)) <
-	    0)
+	if (params_timeout(call, &timeout_s, err) < 0)
 		return -1;
 	pthread_mutex_lock(&one_at_a_time);
 	int status = move_deadline(wall_ms() + timeout_s * 1000, call, err);
@@ -231,7 +212,7 @@ set_timeout(struct epp_call *call, struct abx_error *err)
 static int
 port_url(struct epp_call *call, struct abx_error *err)
 {
-	auto_json json_object *box = fetch(call, err);
+	auto_json json_object *box = fetch_box(call, err);
 	json_object *port = js_get(call->params, "port");
 
 	if (box == NULL)
@@ -251,10 +232,7 @@ int
 main(void)
 {
 	static const struct epp_method methods[] = {
-		{ "sandbox.create", .run = create },
-		{ "sandbox.get", .run = get },
-		{ "sandbox.list", .run = list },
-		{ "sandbox.kill", .run = kill_sandbox },
+		LIFECYCLE_METHODS,
 		{ "sandbox.set_timeout", .run = set_timeout },
 		{ "sandbox.pause", .run = snapshots_pause },
 		{ "sandbox.resume", .run = snapshots_resume },
@@ -262,7 +240,6 @@ main(void)
 		{ "checkpoint.create", .run = snapshots_create },
 		{ "checkpoint.list", .run = snapshots_list },
 		{ "checkpoint.delete", .run = snapshots_delete },
-		{ "provider.doctor", .run = doctor },
 		SHELL_METHODS(session_serve),
 		TERMINAL_METHODS(session_serve),
 		{ 0 },

@@ -3,7 +3,10 @@
 #include <archive.h>
 #include <archive_entry.h>
 
+#include "plugins/cloud/absence.h"
+#include "plugins/cloud/feed.h"
 #include "plugins/cloud/memo.h"
+#include "plugins/cloud/params.h"
 #include "plugins/cloud/shell_script.h"
 #include "plugins/vercel/api.h"
 
@@ -12,9 +15,8 @@
 struct process {
 	struct epp_call *call;
 	char *session, *id;
-	struct cloud_stream *stream;
+	struct feed log;
 	struct cloud_reply reply;
-	struct lines lines;
 	size_t taken[2], to_skip[2];
 	int reopenings;
 	bool has_exited, is_replay;
@@ -23,14 +25,17 @@ struct process {
 static char *
 find_session(const char *name, bool afresh, struct epp_call *call, struct abx_error *err)
 {
-	char *session = afresh ? NULL : memo_get(name);
-	auto_json json_object *box = session == NULL ? api_settle(api_fetch(name, false, call, err), call, err) : NULL;
+	auto_json json_object *memo = afresh ? NULL : memo_get(name);
 
-	if (box != NULL && api_has_status(box, "paused"))
-		shell_refuse_paused(name, err);
-	else if (box != NULL)
-		session = xstrdup(api_text(box, "session.id"));
-	return session;
+	if (js_get(memo, "session") != NULL)
+		return xstrdup(cloud_text(memo, "session"));
+
+	auto_json json_object *box = api_settle(api_fetch(name, false, call, err), call, err);
+	if (box != NULL && !api_has_status(box, "paused"))
+		return xstrdup(cloud_text(box, "session.id"));
+	if (box != NULL)
+		absence_paused(name, err);
+	return NULL;
 }
 
 /* Opens *ret_stream or, without it, reads the whole answer. */
@@ -66,9 +71,8 @@ release(void *arg)
 {
 	struct process *process = arg;
 
-	cloud_stream_release(&process->stream);
+	feed_release(&process->log);
 	cloud_reply_release(&process->reply);
-	buf_release(&process->lines.pending);
 	free(process->session);
 	free(process->id);
 	free(process);
@@ -89,7 +93,7 @@ start(const struct shell *shell, const struct shell_job *job, struct abx_error *
 		.call = job->call,
 		.silence_ms = CLOUD_FOREVER,
 		.reply = &process->reply },
-	    &process->stream, err);
+	    &process->log.stream, err);
 	if (process->session != NULL)
 		return process;
 	release(process);
@@ -102,28 +106,26 @@ reopen(struct process *process, struct abx_error *err)
 {
 	if (process->id == NULL || process->reopenings++ >= REOPENINGS_MAX)
 		return SHELL_FAILED;
-	cloud_stream_release(&process->stream);
-	buf_release(&process->lines.pending);
-	process->lines = (struct lines){ 0 };
+	feed_release(&process->log);
 	process->is_replay = true;
 	memcpy(process->to_skip, process->taken, sizeof(process->taken));
-	process->stream = cloud_open(&api,
+	process->log.stream = cloud_open(&api,
 	    &(struct cloud_request){ "GET", API_SESSION "/cmd/{}/logs", CLOUD_ARGS(process->session, process->id),
 		API_QUERY(), .call = process->call, .silence_ms = CLOUD_FOREVER },
 	    err);
-	return process->stream != NULL ? SHELL_OUTPUT : SHELL_FAILED;
+	return process->log.stream != NULL ? SHELL_OUTPUT : SHELL_FAILED;
 }
 
 static int
 take_event(struct process *process, const char *line, size_t len, struct buf text[2], struct abx_error *err)
 {
 	auto_json json_object *event = js_parse(line, len, err);
-	int channel = list_index(JS_CHOICES("stdout", "stderr"), api_text(event, "stream"));
+	int channel = list_index(JS_CHOICES("stdout", "stderr"), cloud_text(event, "stream"));
 
 	if (event == NULL)
 		return error_recode(err, ABX_PROVIDER, "a line from Vercel");
-	if (streq(api_text(event, "stream"), "error"))
-		return error_set(err, ABX_CONNECTION, "Vercel ended the output: %s", api_text(event, "data.message"));
+	if (streq(cloud_text(event, "stream"), "error"))
+		return error_set(err, ABX_CONNECTION, "Vercel ended the output: %s", cloud_text(event, "data.message"));
 	if (process->id == NULL)
 		process->id = xstrdup(js_as_string(cloud_member(event, "command.id")));
 	process->has_exited |= cloud_member(event, "command.exitCode") != NULL;
@@ -145,25 +147,20 @@ static enum shell_event
 next(void *arg, int64_t deadline_ms, struct buf text[2], struct abx_error *err)
 {
 	struct process *process = arg;
-	const void *bytes;
+	int ready = feed_await(&process->log, deadline_ms, err);
 	size_t len;
-	int ready = cloud_await(process->stream, deadline_ms, err);
-	ssize_t got = ready > 0 ? cloud_read(process->stream, &bytes, err) : -1;
 
 	if (ready == 0)
 		return SHELL_LATE;
-	if (got == 0 && (process->has_exited || process->is_replay))
+	if (process->log.ended && (process->has_exited || process->is_replay))
 		return SHELL_ENDED;
-	if (got == 0)
-		error_set(err, ABX_CONNECTION, "Vercel ended the output before the command had ended");
-	if (got <= 0)
+	if (process->log.ended)
+		ready = error_set(err, ABX_CONNECTION, "Vercel ended the output before the command had ended");
+	if (ready < 0)
 		return err->code == ABX_CONNECTION ? reopen(process, err) : SHELL_FAILED;
-	buf_add(&process->lines.pending, bytes, got);
-	for (const char *line; (line = lines_next(&process->lines, &len)) != NULL;)
-		if (len > 0 && take_event(process, line, len, text, err) < 0)
+	for (const char *line; (line = feed_line(&process->log, &len)) != NULL;)
+		if (take_event(process, line, len, text, err) < 0)
 			return SHELL_FAILED;
-	if (process->lines.pending.len > CLOUD_ANSWER_MAX)
-		return error_set(err, ABX_PROVIDER, "Vercel sends a line without an end");
 	return SHELL_OUTPUT;
 }
 
@@ -255,7 +252,7 @@ open_terminal(
 		.path = API_SESSION "/interactive", .json = nothing, .call = call, .reply = &reply },
 	    NULL, err);
 	auto_json json_object *door = session != NULL ? cloud_parse(&api, &reply, err) : NULL;
-	const char *given = api_text(door, "url");
+	const char *given = cloud_text(door, "url");
 
 	if (door == NULL)
 		return -1;
@@ -265,7 +262,7 @@ open_terminal(
 		return error_recode(err, ABX_PROVIDER, "the answer of Vercel");
 	link->websocket = cloud_websocket_open(&(struct cloud){ "Vercel's terminal", .url = url },
 	    &(struct cloud_request){
-		"GET", "", .query = CLOUD_PAIRS(CLOUD_SECRET("token", api_text(door, "token"))), .call = call },
+		"GET", "", .query = CLOUD_PAIRS(CLOUD_SECRET("token", cloud_text(door, "token"))), .call = call },
 	    NULL, err);
 	if (link->websocket == NULL)
 		return -1;
@@ -290,7 +287,7 @@ session_serve(struct epp_call *call, struct abx_error *err)
 	struct shell shell = { .driver = &driver };
 	struct abx_error verdict;
 
-	if (js_read(call->params, err, JS_FIELD("sandbox_id", &shell.sandbox_id, .required = true)) < 0)
+	if (params_id(call, &shell.sandbox_id, err) < 0)
 		return -1;
 	if (terminal_serve(&shell, &terminals, call, err) == 0)
 		return 0;

@@ -1,6 +1,7 @@
 #include "plugins/vercel/snapshots.h"
 
-#include "plugins/cloud/memo.h"
+#include "plugins/cloud/notes.h"
+#include "plugins/cloud/pages.h"
 #include "plugins/cloud/wish.h"
 #include "plugins/vercel/api.h"
 #include "plugins/vercel/session.h"
@@ -25,7 +26,7 @@ ask_about(const char *method, const char *id, struct abx_error *err)
 		method, "/v2/sandboxes/snapshots/{}", CLOUD_ARGS(id), API_QUERY(), .not_found = ABX_NO_TEMPLATE },
 	    err);
 
-	if (answer != NULL && streq(method, "GET") && streq(api_text(answer, "snapshot.status"), "deleted")) {
+	if (answer != NULL && streq(method, "GET") && streq(cloud_text(answer, "snapshot.status"), "deleted")) {
 		error_set(err, ABX_NO_TEMPLATE, "Vercel has deleted the snapshot %s", id);
 		return NULL;
 	}
@@ -35,10 +36,10 @@ ask_about(const char *method, const char *id, struct abx_error *err)
 void
 snapshots_drop_pause(json_object *sandbox)
 {
-	const char *id = api_text(sandbox, "currentSnapshotId");
+	const char *id = cloud_text(sandbox, "currentSnapshotId");
 	struct abx_error ignored;
 
-	if (!is_ours(api_text(sandbox, "name")) || !is_set(id))
+	if (!is_ours(cloud_text(sandbox, "name")) || !is_set(id))
 		return;
 
 	auto_json json_object *found = ask_about("GET", id, &ignored);
@@ -64,15 +65,15 @@ list_all(const char *path, const char *items, struct epp_call *call, struct abx_
 static bool
 holds_files_of(json_object *snapshot, json_object *box)
 {
-	return streq(api_text(snapshot, "status"), "created") &&
-	    streq(api_text(snapshot, "sourceSessionId"), api_text(box, "session.id"));
+	return streq(cloud_text(snapshot, "status"), "created") &&
+	    streq(cloud_text(snapshot, "sourceSessionId"), cloud_text(box, "session.id"));
 }
 
 /* The snapshot of a paused box's last session.  After a lost answer the current one is an older one. */
 static json_object *
 find_latest(json_object *box, struct abx_error *err)
 {
-	const char *id = api_text(box, "sandbox.currentSnapshotId");
+	const char *id = cloud_text(box, "sandbox.currentSnapshotId");
 	auto_json json_object *current = is_set(id) ? ask_about("GET", id, err) : NULL;
 
 	if (holds_files_of(js_get(current, "snapshot"), box))
@@ -85,7 +86,7 @@ find_latest(json_object *box, struct abx_error *err)
 		if (holds_files_of(snapshot, box))
 			return js_ref(snapshot);
 	error_set(err, ABX_PROVIDER, "Vercel lists no snapshot of the sandbox's last session, %s",
-	    api_text(box, "session.id"));
+	    cloud_text(box, "session.id"));
 	error_suggest(err, "The sandbox stays paused, since an older snapshot would lose work. Try again later.");
 	return NULL;
 }
@@ -93,11 +94,11 @@ find_latest(json_object *box, struct abx_error *err)
 static int
 make_current(json_object *box, json_object *snapshot, struct abx_error *err)
 {
-	const char *id = api_text(snapshot, "id");
+	const char *id = cloud_text(snapshot, "id");
 
-	if (streq(api_text(box, "sandbox.currentSnapshotId"), id))
+	if (streq(cloud_text(box, "sandbox.currentSnapshotId"), id))
 		return 0;
-	return api_update(api_text(box, "sandbox.name"), js_object(JS_STR("currentSnapshotId", id)), err);
+	return api_update(cloud_text(box, "sandbox.name"), js_object(JS_STR("currentSnapshotId", id)), err);
 }
 
 static int
@@ -110,7 +111,7 @@ let_expire(const char *name, struct abx_error *err)
 static json_object *
 wake(json_object *paused, int64_t least_ms, struct abx_error *err)
 {
-	const char *name = api_text(paused, "sandbox.name");
+	const char *name = cloud_text(paused, "sandbox.name");
 	auto_json json_object *snapshot = find_latest(paused, err);
 
 	if (snapshot == NULL || make_current(paused, snapshot, err) < 0)
@@ -136,14 +137,15 @@ static json_object *
 order_snapshot(json_object *box, int64_t expiration_ms, struct abx_error *err)
 {
 	auto_json json_object *body = js_object(JS_INT("expiration", expiration_ms));
-	const struct cloud_request request = { "POST", API_SESSION "/snapshot", CLOUD_ARGS(api_text(box, "session.id")),
-		API_QUERY(), .json = body, .silence_ms = SNAPSHOT_SILENCE_MS };
+	const struct cloud_request request = { "POST", API_SESSION "/snapshot",
+		CLOUD_ARGS(cloud_text(box, "session.id")), API_QUERY(), .json = body,
+		.silence_ms = SNAPSHOT_SILENCE_MS };
 
-	if (api_update(api_text(box, "sandbox.name"), js_object(JS_BOOL("persistent", true)), err) < 0)
+	if (api_update(cloud_text(box, "sandbox.name"), js_object(JS_BOOL("persistent", true)), err) < 0)
 		return NULL;
 
 	auto_json json_object *answer = cloud_json(&api, &request, err);
-	if (streq(api_text(answer, "snapshot.status"), "created"))
+	if (streq(cloud_text(answer, "snapshot.status"), "created"))
 		return js_ref(js_get(answer, "snapshot"));
 	if (answer != NULL)
 		error_set(err, ABX_PROVIDER, "Vercel could not take the snapshot");
@@ -154,7 +156,7 @@ order_snapshot(json_object *box, int64_t expiration_ms, struct abx_error *err)
 static char *
 capture(json_object *box, int64_t expiration_ms, struct abx_error *err)
 {
-	const char *name = api_text(box, "sandbox.name");
+	const char *name = cloud_text(box, "sandbox.name");
 	struct abx_error second;
 	auto_json json_object *snapshot = order_snapshot(box, expiration_ms, err);
 	auto_json json_object *after = fetch_settled(name, NULL, snapshot != NULL ? err : &second);
@@ -168,7 +170,7 @@ capture(json_object *box, int64_t expiration_ms, struct abx_error *err)
 	if (snapshot == NULL || make_current(after, snapshot, err) < 0)
 		return NULL;
 	snapshots_drop_pause(js_get(box, "sandbox"));
-	return xstrdup(api_text(snapshot, "id"));
+	return xstrdup(cloud_text(snapshot, "id"));
 }
 
 static int
@@ -186,7 +188,7 @@ ensure_running(const char *name, struct epp_call *call, struct abx_error *err)
 static const char *
 name_in(struct epp_call *call)
 {
-	return api_text(call->params, "sandbox_id");
+	return cloud_text(call->params, "sandbox_id");
 }
 
 int
@@ -225,7 +227,7 @@ snapshots_create(struct epp_call *call, struct abx_error *err)
 	    js_object(JS_REF("envs", envs), JS_REF("cpu", cloud_member(box, "session.vcpus")),
 		JS_BOOL("offline", streq(js_as_text(cloud_member(box, "sandbox.networkPolicy.mode")), "deny-all")));
 	auto_free char *id = envs != NULL ? capture(box, 0, err) : NULL;
-	bool is_saved = id != NULL && memo_save(api_data_dir, id, notes, err) == 0;
+	bool is_saved = id != NULL && notes_save(id, notes, err) == 0;
 	bool is_as_before = !was_running || ensure_running(name, NULL, is_saved ? err : &second) == 0;
 	if (!is_saved || !is_as_before)
 		return id != NULL ? error_suggest(err, "The sandbox's files are in Vercel's snapshot %s.", id) : -1;
@@ -243,7 +245,7 @@ snapshots_list(struct epp_call *call, struct abx_error *err)
 
 	json_object *checkpoints = js_array();
 	js_foreach (snapshot, snapshots)
-		if (streq(api_text(snapshot, "status"), "created"))
+		if (streq(cloud_text(snapshot, "status"), "created"))
 			js_append(checkpoints,
 			    js_object(
 				JS_REF("ref", js_get(snapshot, "id")), JS_REF("size", js_get(snapshot, "sizeBytes"))));
@@ -254,14 +256,14 @@ snapshots_list(struct epp_call *call, struct abx_error *err)
 int
 snapshots_delete(struct epp_call *call, struct abx_error *err)
 {
-	const char *ref = api_text(call->params, "ref");
+	const char *ref = cloud_text(call->params, "ref");
 	auto_json json_object *sandboxes = list_all("/v2/sandboxes", "sandboxes", call, err);
 
 	if (sandboxes == NULL)
 		return -1;
 	js_foreach (sandbox, sandboxes) {
 		if (js_is_bool(js_get(sandbox, "persistent"), true) &&
-		    streq(api_text(sandbox, "currentSnapshotId"), ref)) {
+		    streq(cloud_text(sandbox, "currentSnapshotId"), ref)) {
 			call->result = js_object(JS_BOOL("in_use", true));
 			return 0;
 		}
@@ -270,6 +272,6 @@ snapshots_delete(struct epp_call *call, struct abx_error *err)
 	auto_json json_object *found = ask_about("GET", ref, err);
 	auto_json json_object *deleted = found != NULL ? ask_about("DELETE", ref, err) : NULL;
 	if (deleted != NULL || err->code == ABX_NO_TEMPLATE)
-		memo_erase(api_data_dir, ref);
+		notes_erase(ref);
 	return deleted != NULL ? 0 : -1;
 }
