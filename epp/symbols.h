@@ -114,6 +114,7 @@
 #pragma redefine_extname text_to_bool epp_text_to_bool
 #pragma redefine_extname text_to_int epp_text_to_int
 #pragma redefine_extname tree_make epp_tree_make
+#pragma redefine_extname tree_make_beneath epp_tree_make_beneath
 #pragma redefine_extname tree_make_parent epp_tree_make_parent
 #pragma redefine_extname tree_open_beneath epp_tree_open_beneath
 #pragma redefine_extname tree_open_in_root epp_tree_open_in_root

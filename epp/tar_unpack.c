@@ -9,8 +9,6 @@
 #include "epp/tar_reader.h"
 #include "epp/tree.h"
 
-#define PARENT_FLAGS (O_PATH | O_DIRECTORY)
-
 /* A folder gets its mode and time last: it may be read-only, and filling it moves its time. */
 struct folder {
 	struct folder *next;
@@ -52,18 +50,11 @@ clean_path(const char *path, struct abx_error *err)
 static int
 open_parent(int root, const char *path, const char **ret_name)
 {
-	const char *slash = strrchr(path, '/'), *name;
+	const char *slash = strrchr(path, '/');
 	auto_free char *parent = slash == NULL ? xstrdup(".") : xcheck(strndup(path, slash - path));
-	int fd = tree_open_beneath(root, parent, PARENT_FLAGS);
 
 	*ret_name = slash == NULL ? path : slash + 1;
-	if (fd >= 0 || errno != ENOENT || slash == NULL)
-		return fd;
-
-	auto_fd int grandparent = open_parent(root, parent, &name);
-	if (grandparent < 0 || mkdirat(grandparent, name, 0755) < 0)
-		return -1;
-	return tree_open_beneath(grandparent, name, PARENT_FLAGS);
+	return tree_make_beneath(root, parent, 0755);
 }
 
 static int

@@ -1,6 +1,7 @@
 #include "epp/tree.h"
 
 #include <fcntl.h>
+#include <libgen.h>
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -65,6 +66,23 @@ tree_make_parent(int dir, const char *path, mode_t mode)
 
 	auto_free char *parent = xcheck(strndup(path, len));
 	return tree_make(dir, parent, mode);
+}
+
+int
+tree_make_beneath(int dir, const char *path, mode_t mode)
+{
+	int fd = tree_open_beneath(dir, path, O_PATH | O_DIRECTORY);
+
+	if (fd >= 0 || errno != ENOENT || streq(path, "."))
+		return fd;
+
+	auto_free char *head = xstrdup(path);
+	auto_free char *tail = xstrdup(path);
+	const char *name = basename(tail);
+	auto_fd int parent = tree_make_beneath(dir, dirname(head), mode);
+	if (parent < 0 || (mkdirat(parent, name, mode) < 0 && errno != EEXIST))
+		return -1;
+	return tree_open_beneath(parent, name, O_PATH | O_DIRECTORY);
 }
 
 /* One level of a removal.  The levels live on the heap and share one descriptor, so depth costs neither stack nor

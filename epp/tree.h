@@ -13,6 +13,9 @@ int tree_open_in_root(int root, const char *path, int flags);
 int tree_make(int dir, const char *path, mode_t mode);
 int tree_make_parent(int dir, const char *path, mode_t mode);
 
+/* mkdir -p by the rules of tree_open_beneath.  Returns the folder, opened with O_PATH. */
+int tree_make_beneath(int dir, const char *path, mode_t mode);
+
 /* rm -r at any depth, of read-only folders too.  It follows no symlink. */
 int tree_remove(int dir, const char *path);
 
