@@ -1,7 +1,7 @@
 # Programs are built where they are installed, relative to the prefix (bin/abx, libexec/abx/...), so that one
 # rule finds the engine and the providers in both places.
 
-AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(top_srcdir) -DPKGLIBEXECDIR='"$(pkglibexecdir)"' \
+AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(top_srcdir) -DBINDIR='"$(bindir)"' -DPKGLIBEXECDIR='"$(pkglibexecdir)"' \
 	$(HARDENING_CPPFLAGS) $(ARCHIVE_CFLAGS) $(BSD_CFLAGS) $(CURL_CFLAGS) $(EVENT_CFLAGS) $(JSON_CFLAGS) \
 	$(MHD_CFLAGS) $(NETTLE_CFLAGS) $(PIPELINE_CFLAGS) $(SECCOMP_CFLAGS) $(YAML_CFLAGS) $(CRITERION_CFLAGS)
 common_flags = -Wall -Wextra -Wshadow $(WERROR_FLAGS) -fPIE -fstack-protector-strong -pthread $(SANITIZER_FLAGS)

@@ -29,6 +29,7 @@ libexec_abx_abx_cli_SOURCES = \
 	cli/cmd_install.c cli/consent.c cli/consent.h cli/plan.c cli/plan.h cli/payload.c cli/payload.h \
 	cli/source.c cli/source.h cli/source_archive.c cli/source_git.c cli/source_registry.c \
 	cli/receipt.c cli/receipt.h \
+	cli/rewrite.c cli/rewrite.h \
 	cli/sandbox.c cli/sandbox.h \
 	cli/sse.c cli/sse.h \
 	cli/store.c cli/store.h \
@@ -41,3 +42,4 @@ dist_bashcompletion_DATA = cli/completion/abx
 dist_zshcompletion_DATA = cli/completion/_abx
 
 include cli/contract/Makefile.inc
+include cli/mcp/Makefile.inc

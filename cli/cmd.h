@@ -12,6 +12,7 @@ extern const struct command cmd_provider, cmd_engine, cmd_management, cmd_manage
 extern const struct command cmd_config, cmd_provider_config, cmd_doctor, cmd_provider_doctor;
 extern const struct command cmd_install, cmd_update, cmd_uninstall, cmd_plugin, cmd_add, cmd_remove;
 extern const struct command cmd_checkpoint, cmd_fork, cmd_template, cmd_prepare, cmd_prune;
+extern const struct command cmd_mcp;
 
 /* Delete the "checkpoint" or "template" that the operand names. */
 int cmd_delete_named(const struct invocation *inv, const char *kind, struct abx_error *err);
@@ -22,15 +23,18 @@ int cmd_delete_named(const struct invocation *inv, const char *kind, struct abx_
 #define ALL_PROVIDERS_FLAG FLAG("all-providers", .help = "Ask every provider that you have installed, set up or used")
 #define UPLOAD_FLAG \
 	FLAG("upload", 'u', FLAG_LIST, "PATH[:TO]", "Copy a file, or a folder's contents, to the working directory")
+#define TEMPLATE_FLAG FLAG("template", 'T', FLAG_TEXT, "NAME", "The template (default: base)")
+#define LEASE_FLAG \
+	FLAG("lease", 0, FLAG_INT, "S", "How long the sandbox outlives a killed abx (default: 300)", .min = 1, \
+	    .max = EPP_LIFETIME_MAX_S)
 #define NETWORK_FLAGS \
 	FLAG("network", 0, FLAG_TEXT, "REACH", "none (default), internet (public addresses) or unrestricted"), \
 	    FLAG("allow", 0, FLAG_LIST, "RANGE[:PORT]", "Also let it reach this address or range")
 
 /* What sandbox_create and upload_plan read. */
 #define CREATE_FLAGS \
-	FLAG("template", 'T', FLAG_TEXT, "NAME", "The template (default: base)"), \
-	    FLAG("checkpoint", 0, FLAG_TEXT, "NAME", "Start from this checkpoint instead"), ENV_FLAG, UPLOAD_FLAG, \
-	    FLAG("metadata", 'm', FLAG_PAIRS, "KEY=VALUE", "Label the sandbox"), \
+	TEMPLATE_FLAG, FLAG("checkpoint", 0, FLAG_TEXT, "NAME", "Start from this checkpoint instead"), ENV_FLAG, \
+	    UPLOAD_FLAG, FLAG("metadata", 'm', FLAG_PAIRS, "KEY=VALUE", "Label the sandbox"), \
 	    FLAG("cpu", 0, FLAG_INT, "N", "Processor cores", .min = 1), \
 	    FLAG("memory", 0, FLAG_INT, "MB", "Memory", .min = 1), FLAG("disk", 0, FLAG_INT, "MB", "Disk", .min = 1), \
 	    FLAG("gpu", 0, FLAG_TEXT, "KIND", "A GPU, as the provider names it"), NETWORK_FLAGS, \

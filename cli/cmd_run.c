@@ -110,9 +110,7 @@ const struct command cmd_run = {
 	.flags = FLAGS(CREATE_FLAGS,
 	    FLAG("download", 'd', FLAG_LIST, "PATH", "Copy a file or folder here afterwards, even after a failure"),
 	    FLAG("timeout", 't', FLAG_INT, "S", "Kill the command after this long (default: never)"),
-	    FLAG("keep", 'k', .help = "Leave the sandbox for an hour, and print its id on stderr"),
-	    FLAG("lease", 0, FLAG_INT, "S", "How long the sandbox outlives a killed abx (default: 300)", .min = 1,
-		.max = EPP_LIFETIME_MAX_S),
+	    FLAG("keep", 'k', .help = "Leave the sandbox for an hour, and print its id on stderr"), LEASE_FLAG,
 	    JOB_FLAGS),
 	.handler = handle_run,
 };

@@ -138,6 +138,12 @@ connection_open(struct connection *connection, const struct invocation *inv, con
 	return 0;
 }
 
+struct connection
+connection_borrow(const struct connection *lender)
+{
+	return (struct connection){ lender->plugin, lender->provider, lender->header, .borrowed = true };
+}
+
 void
 connection_select(struct connection *connection, const char *sandbox_id)
 {
@@ -149,8 +155,10 @@ connection_select(struct connection *connection, const char *sandbox_id)
 void
 connection_release(struct connection *connection)
 {
-	plugin_release(&connection->plugin);
-	free(connection->header);
+	if (!connection->borrowed) {
+		plugin_release(&connection->plugin);
+		free(connection->header);
+	}
 	free(connection->reference);
 	*connection = (struct connection){ 0 };
 }
@@ -159,7 +167,7 @@ uint64_t
 connection_capabilities(const struct connection *connection)
 {
 	const struct manifest *manifest = connection->plugin->manifest;
-	const struct connection provider = { .header = connection->header };
+	const struct connection provider = connection_borrow(connection);
 	auto_json json_object *answer = NULL;
 	struct abx_error met_again_later;
 

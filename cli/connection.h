@@ -10,6 +10,7 @@ struct connection {
 	char *header;    /* the whole X-Abx-Connection line */
 	char *reference; /* provider:id, or NULL while there is no sandbox */
 	const char *sandbox_id;
+	bool borrowed; /* it owns only the reference */
 };
 
 #define auto_connection __attribute__((cleanup(connection_release)))
@@ -24,6 +25,9 @@ int connection_open(
 /* The same for a given provider; options are as from --opt. */
 int connection_open_provider(
     struct connection *connection, const char *provider, json_object *options, struct abx_error *err);
+
+/* The same provider without a sandbox, for another thread.  The lender must outlive it. */
+struct connection connection_borrow(const struct connection *lender);
 
 void connection_select(struct connection *connection, const char *sandbox_id);
 void connection_release(struct connection *connection);

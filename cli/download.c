@@ -16,6 +16,7 @@
 
 struct receiver {
 	const struct connection *connection;
+	int root; /* that local may not leave, or -1 if the user typed it */
 	struct exchange *exchange;
 	struct progress progress;
 };
@@ -77,17 +78,24 @@ receive_stream(struct receiver *receiver, const char *remote, int fd, const char
 	return (int)len;
 }
 
+static mode_t creation_mask;
+
+/* Reading the umask changes it, so that has to happen before there are threads. */
+__attribute__((constructor)) static void
+note_creation_mask(void)
+{
+	umask(creation_mask = umask(0077));
+}
+
 /* As with cp, a file that is replaced keeps its mode, and a new one heeds the umask. */
 static mode_t
 mode_for(int dir, const char *name, const struct entry *entry)
 {
 	struct stat old;
-	mode_t mask = umask(0077);
 
-	umask(mask);
 	if (fstatat(dir, name, &old, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(old.st_mode))
 		return old.st_mode & 0777;
-	return entry->mode & 0777 & ~mask;
+	return entry->mode & 0777 & ~creation_mask;
 }
 
 static int
@@ -210,6 +218,25 @@ receive_to(
 }
 
 static int
+receive_beneath(
+    struct receiver *receiver, const char *remote, const struct entry *entry, const char *local, struct abx_error *err)
+{
+	auto_fd int existing = tree_open_beneath(receiver->root, local, O_PATH | O_DIRECTORY);
+	bool is_folder = streq(entry->type, "directory");
+	bool goes_into = is_folder || existing >= 0 || local[strlen(local) - 1] == '/';
+	auto_free char *path = xstrdup(local);
+	auto_free char *name = path_name(local);
+	auto_fd int dir = tree_make_beneath(receiver->root, goes_into ? path : dirname(path), 0777);
+
+	if (dir < 0)
+		return error_file(err, "cannot make the folder for %s", local);
+	if (is_folder)
+		return receive_folder(receiver, remote, dir, 0, err);
+	return goes_into ? receive_here(receiver, remote, entry, dir, err)
+			 : receive_file(receiver, remote, entry, dir, name, err);
+}
+
+static int
 receive(struct receiver *receiver, const char *remote, const char *local, struct abx_error *err)
 {
 	auto_json json_object *info = NULL;
@@ -220,6 +247,8 @@ receive(struct receiver *receiver, const char *remote, const char *local, struct
 	if (http_call(receiver->connection, &info, err, "GET", "/files/info", .path = remote) < 0 ||
 	    read_entry(info, &entry, err) < 0)
 		return -1;
+	if (local != NULL && receiver->root >= 0)
+		return receive_beneath(receiver, remote, &entry, local, err);
 	if (local != NULL)
 		return receive_to(receiver, remote, &entry, local, err);
 
@@ -228,12 +257,19 @@ receive(struct receiver *receiver, const char *remote, const char *local, struct
 }
 
 int
-download(const struct connection *connection, const char *remote, const char *local, struct abx_error *err)
+download_beneath(
+    const struct connection *connection, const char *remote, int root, const char *local, struct abx_error *err)
 {
-	struct receiver receiver = { connection, .progress = { .verb = "Downloading", .name = remote } };
+	struct receiver receiver = { connection, root, .progress = { .verb = "Downloading", .name = remote } };
 	int status = receive(&receiver, remote, local, err);
 
 	exchange_release(&receiver.exchange);
 	progress_clear(&receiver.progress);
 	return status < 0 ? error_wrap(err, "download %s", remote) : 0;
+}
+
+int
+download(const struct connection *connection, const char *remote, const char *local, struct abx_error *err)
+{
+	return download_beneath(connection, remote, -1, local, err);
 }

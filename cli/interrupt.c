@@ -179,12 +179,20 @@ worker_start(struct worker *worker, void (*work)(void *arg), void *arg, struct a
 }
 
 void
-worker_stop(struct worker *worker)
+worker_interrupt(struct worker *worker)
 {
 	if (worker->work == NULL)
 		return;
 	eventfd_write(worker->stop_fd, 1);
 	pthread_kill(worker->thread, WAKE_WORKER);
+}
+
+void
+worker_stop(struct worker *worker)
+{
+	if (worker->work == NULL)
+		return;
+	worker_interrupt(worker);
 	pthread_join(worker->thread, NULL);
 	close_at(&worker->stop_fd);
 	worker->work = NULL;

@@ -42,5 +42,8 @@ struct worker {
 
 int worker_start(struct worker *worker, void (*work)(void *arg), void *arg, struct abx_error *err);
 
+/* Tell it to stop, without waiting. */
+void worker_interrupt(struct worker *worker);
+
 /* Tell it to stop and wait for it.  A zeroed worker is left alone. */
 void worker_stop(struct worker *worker);

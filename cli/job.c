@@ -66,6 +66,10 @@ deliver(struct job *job, int stream, struct js_bytes base64, struct buf *bytes, 
 	bytes->len = 0;
 	if (!base64_parse(bytes, base64.data, base64.len))
 		return error_set(err, ABX_INTERNAL, "the engine sent output that is not base64");
+	if (job->sink != NULL) {
+		job->sink(stream, buf_text(bytes), bytes->len, job->sink_arg);
+		return 0;
+	}
 	if (job->collects) {
 		size_t room = KEPT_MAX - job->kept[stream].len;
 
@@ -252,15 +256,16 @@ job_replay(struct job *job, const char *pid, struct abx_error *err)
 	return job->reader_left ? EXIT_SIGPIPE : -1;
 }
 
-void
+int
 job_kill(struct job *job)
 {
 	struct abx_error err;
 
-	if (job->route == NULL || job->ended || http_clean_up(job->connection, job->route, &err) == 0)
-		return;
-	if (err.code != ABX_NO_SANDBOX && err.code != ABX_NO_RESOURCE)
-		output_notice("process %s may still be running: %s", js_as_text(job->pid), err.msg);
+	if (job->route == NULL || job->ended || http_clean_up(job->connection, job->route, &err) == 0 ||
+	    err.code == ABX_NO_SANDBOX || err.code == ABX_NO_RESOURCE)
+		return 0;
+	output_notice("process %s may still be running: %s", js_as_text(job->pid), err.msg);
+	return -1;
 }
 
 /* Left to itself, json-c prints 0.003 with 17 digits. */

@@ -3,11 +3,16 @@
 
 #include "cli/feeder.h"
 
-/* Starts zeroed, but for the first three members. */
+/* Takes the command's stdout (0) or stderr (1).  The first call, which may bring no bytes, says that it has started. */
+typedef void job_sink_fn(int stream, const char *bytes, size_t len, void *arg);
+
+/* Starts zeroed, but for the first group of members. */
 struct job {
 	const struct connection *connection;
 	bool collects;        /* keep the output for job_result instead of printing it */
 	bool quits_when_idle; /* job_replay stops once it has caught up */
+	job_sink_fn *sink;    /* if set, gets the output instead */
+	void *sink_arg;
 
 	json_object *request;
 	bool forwards_stdin;
@@ -40,8 +45,8 @@ int job_detach(struct job *job, struct abx_error *err);
 /* Print the output of a command that was started before. */
 int job_replay(struct job *job, const char *pid, struct abx_error *err);
 
-/* Kill the command if it may still run.  A failure is a notice. */
-void job_kill(struct job *job);
+/* Kill the command if it may still run.  A failure is a notice, and -1. */
+int job_kill(struct job *job);
 
 /* stdout, stderr and truncated if it collects; exit_code and execution_time if it has ended. */
 json_object *job_result(struct job *job);

@@ -8,6 +8,10 @@
 /* A folder's contents go into remote.  A file becomes remote, or goes into it if that is a folder.  "-" is stdin. */
 int upload(const struct connection *connection, const char *local, const char *remote, struct abx_error *err);
 
+/* The same for a file or folder that is open as fd; local only names it. */
+int upload_open(
+    const struct connection *connection, int fd, const char *local, const char *remote, struct abx_error *err);
+
 /* Check --upload before there is a sandbox, and turn it into local, remote, local, remote, ... */
 int upload_plan(struct strv *plan, const struct invocation *inv, struct abx_error *err);
 int upload_planned(const struct connection *connection, const struct strv *plan, struct abx_error *err);
@@ -17,6 +21,10 @@ int upload_planned(const struct connection *connection, const struct strv *plan,
  * name, and never through a symlink.
  */
 int download(const struct connection *connection, const char *remote, const char *local, struct abx_error *err);
+
+/* The same for a local that is not trusted: it is relative to root, never leaves it, and follows no symlink. */
+int download_beneath(
+    const struct connection *connection, const char *remote, int root, const char *local, struct abx_error *err);
 
 /* PUT the file fd, or the folder fd as a tar stream, to a route.  query and ret_answer may be NULL. */
 int upload_archive(const struct connection *connection, const char *route, const char *query, int fd,

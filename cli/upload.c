@@ -125,13 +125,12 @@ names_folder(const struct connection *connection, const char *remote)
 }
 
 static int
-send_any(struct sender *sender, const char *local, const char *remote, struct abx_error *err)
+send_any(struct sender *sender, int fd, const char *local, const char *remote, struct abx_error *err)
 {
 	bool is_stdin = streq(local, "-");
-	auto_fd int fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(local, O_RDONLY | O_CLOEXEC);
 	struct stat st;
 
-	if (fd < 0 || fstat(fd, &st) < 0)
+	if (fstat(fd, &st) < 0)
 		return error_file(err, "cannot open it");
 	if (S_ISDIR(st.st_mode))
 		return connection_has(sender->connection, EPP_FILES_ARCHIVE) ? send_archive(sender, fd, remote, err)
@@ -144,10 +143,10 @@ send_any(struct sender *sender, const char *local, const char *remote, struct ab
 }
 
 int
-upload(const struct connection *connection, const char *local, const char *remote, struct abx_error *err)
+upload_open(const struct connection *connection, int fd, const char *local, const char *remote, struct abx_error *err)
 {
 	struct sender sender = { connection, .progress = { .verb = "Uploading", .name = local } };
-	int status = is_set(remote) ? send_any(&sender, local, remote, err)
+	int status = is_set(remote) ? send_any(&sender, fd, local, remote, err)
 				    : error_set(err, ABX_BAD_VALUE, "the path in the sandbox is empty");
 
 	exchange_release(&sender.exchange);
@@ -158,6 +157,17 @@ upload(const struct connection *connection, const char *local, const char *remot
 		output_notice("the provider %s cannot set modes, so %zu file(s) of %s are no longer executable",
 		    connection->provider, sender.modes_lost, local);
 	return 0;
+}
+
+int
+upload(const struct connection *connection, const char *local, const char *remote, struct abx_error *err)
+{
+	auto_fd int fd =
+	    streq(local, "-") ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(local, O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0)
+		return error_file(err, "upload %s: cannot open it", local);
+	return upload_open(connection, fd, local, remote, err);
 }
 
 /* The length of the local half of PATH[:TO].  Only what exists can be that half, which settles where a colon belongs.

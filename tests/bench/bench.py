@@ -13,6 +13,7 @@ import rows_engine
 import rows_files
 import rows_kubernetes
 import rows_local
+import rows_mcp
 import rows_node
 import rows_plain
 import rows_scale
@@ -31,6 +32,7 @@ ROWS = {
     "checkpoint": rows_snapshots.checkpoint,
     "command": rows_local.command,
     "code": rows_code.code,
+    "mcp": rows_mcp.mcp,
     "terminal": rows_local.terminal,
     "files": rows_local.files,
     "small": rows_files.small,

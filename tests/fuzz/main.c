@@ -21,6 +21,7 @@ chosen_target(void)
 		{ "schema", fuzz_schema },
 		{ "dotenv", fuzz_dotenv },
 		{ "install-source", fuzz_install_source },
+		{ "jsonc", fuzz_jsonc },
 	};
 	const char *name = getenv("FUZZ_TARGET");
 

@@ -1,5 +1,6 @@
 /* The parsers of text. */
 #include "cli/dotenv.h"
+#include "cli/mcp/jsonc.h"
 #include "cli/source.h"
 #include "engine/argv.h"
 #include "engine/record.h"
@@ -98,4 +99,29 @@ fuzz_install_source(const char *bytes, size_t)
 	require(!has_prefix(subdir, "../") && strstr(subdir, "/../") == NULL && subdir[0] != '/');
 	if (is_set(url) && source_check_url(url, &(struct fetch){ 0 }, &err) == 0)
 		require(url[0] != '-');
+}
+
+/* An edit is refused whole, or is one that needs no repeating; and plain JSON stays so, with the value in it. */
+void
+fuzz_jsonc(const char *bytes, size_t len)
+{
+	const char *const *path = JS_CHOICES("s", "u", "v");
+	auto_json json_object *value = js_string("w");
+	auto_buf struct buf text = { 0 };
+	struct abx_error err;
+
+	buf_add(&text, bytes, len);
+	if (jsonc_set(&text, path, value, &err) < 0) {
+		require(text.len == len && memcmp(buf_text(&text), bytes, len) == 0);
+		return;
+	}
+
+	auto_free char *once = xstrdup(buf_text(&text));
+	require(jsonc_set(&text, path, value, &err) == 0 && streq(buf_text(&text), once));
+
+	auto_json json_object *before = js_parse(bytes, len, &err);
+	auto_json json_object *after = js_parse(once, strlen(once), &err);
+	if (before != NULL)
+		require(streq(js_as_text(js_get(js_get(js_get(after, "s"), "u"), "v")), "w") &&
+		    js_count(after) == js_count(before) + !js_has(before, "s"));
 }
