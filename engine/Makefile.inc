@@ -32,6 +32,7 @@ server_libs = engine/libserver.a $(EVENT_LIBS) $(MHD_LIBS)
 pkglibexec_PROGRAMS += libexec/abx/abx-engine
 libexec_abx_abx_engine_SOURCES = \
 	engine/account.c engine/account.h \
+	engine/census.c engine/census.h \
 	engine/child.c engine/child.h \
 	engine/chore.c engine/chore.h \
 	engine/create.c engine/create.h \

@@ -1,5 +1,6 @@
 #include "engine/create.h"
 
+#include "engine/census.h"
 #include "engine/ledger.h"
 #include "engine/log.h"
 #include "engine/names.h"
@@ -353,6 +354,8 @@ create_sandbox(struct request *req, struct abx_error *err)
 
 	if (answered != 0)
 		return answered < 0 ? -1 : 0;
+	if (census_if_full(req, 1))
+		return 0;
 	if (quota_admit(params, 1, err) < 0)
 		return -1;
 

@@ -1,5 +1,6 @@
 #include "engine/fork.h"
 
+#include "engine/census.h"
 #include "engine/create.h"
 #include "engine/log.h"
 #include "engine/quota.h"
@@ -200,7 +201,11 @@ fork_sandbox(struct request *req, struct abx_error *err)
 	if (js_read(req->body, err, JS_FIELD("count", &count, .min = 1, .max = EPP_FORK_MAX),
 		JS_FIELD("timeout", &timeout, .min = 1, .max = EPP_LIFETIME_MAX_S),
 		JS_FIELD("metadata", &metadata, .shape = JS_STRING_MAP)) < 0 ||
-	    create_check_metadata(metadata, err) < 0 || quota_admit(req->body, count, err) < 0)
+	    create_check_metadata(metadata, err) < 0)
+		return -1;
+	if (census_if_full(req, count))
+		return 0;
+	if (quota_admit(req->body, count, err) < 0)
 		return -1;
 
 	struct fork *fork = chore_begin(req, sizeof(*fork), fork_release);

@@ -49,6 +49,12 @@ check_lifetime(int64_t seconds, struct abx_error *err)
 	return error_suggest(err, ASK_THE_ADMIN, "--max-lifetime");
 }
 
+bool
+quota_has_room(int64_t count)
+{
+	return quota.max_sandboxes == 0 || (int64_t)roster_count_live() + places_held + count <= quota.max_sandboxes;
+}
+
 int
 quota_admit(json_object *params, int64_t count, struct abx_error *err)
 {
@@ -59,7 +65,7 @@ quota_admit(json_object *params, int64_t count, struct abx_error *err)
 		    quota.max_memory_mb);
 		return error_suggest(err, ASK_THE_ADMIN, "--max-memory");
 	}
-	if (quota.max_sandboxes > 0 && (int64_t)roster_count_live() + places_held + count > quota.max_sandboxes)
+	if (!quota_has_room(count))
 		return error_set(
 		    err, ABX_QUOTA, "this engine allows %" PRId64 " sandboxes at once", quota.max_sandboxes);
 	places_held += count;

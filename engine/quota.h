@@ -14,6 +14,8 @@ int quota_settle(struct abx_error *err);
 /* For a create that names no memory; NULL if there is no default, or the provider could not enforce it. */
 json_object *quota_default_memory(const struct account *account);
 
+bool quota_has_room(int64_t count);
+
 /* Hold places for count new sandboxes with these params.  Give each back once it is in the roster, or has failed. */
 int quota_admit(json_object *params, int64_t count, struct abx_error *err);
 void quota_give_back(int64_t count);

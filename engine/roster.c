@@ -141,6 +141,34 @@ roster_count_live(void)
 	return js_count(ends);
 }
 
+json_object *
+roster_counted(const struct account *account)
+{
+	auto_free char *folder = home_path("roster/%s/", account->launch.plugin->manifest->id);
+	struct digest own = account_digest(account);
+	json_object *paths = js_object();
+
+	js_foreach_member (end, ends) {
+		auto_json json_object *entry = has_prefix(end.key, folder) ? read_entry(end.key) : NULL;
+
+		if (streq(js_as_text(js_get(entry, "account")), own.hex))
+			js_set(paths, JS_BOOL(end.key, true));
+	}
+	return paths;
+}
+
+void
+roster_discount(const struct account *account, json_object *counted, json_object *listed)
+{
+	js_foreach_member (id, listed) {
+		auto_free char *path = entry_path(account, id.key);
+
+		js_remove(counted, path);
+	}
+	js_foreach_member (path, counted)
+		js_remove(ends, path.key);
+}
+
 int64_t
 roster_age_s(const struct account *account, const char *sandbox_id)
 {

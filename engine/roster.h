@@ -17,6 +17,12 @@ void roster_remove(const struct account *account, const char *sandbox_id);
 /* How many, of all providers, have not reached their end. */
 size_t roster_count_live(void);
 
+/* Those of them that are this account's, as a token for roster_discount. */
+json_object *roster_counted(const struct account *account);
+
+/* Stop counting those of counted whose ids are not keys of listed.  They stay in the roster. */
+void roster_discount(const struct account *account, json_object *counted, json_object *listed);
+
 /* Since it was made; 0 for one that is not here. */
 int64_t roster_age_s(const struct account *account, const char *sandbox_id);
 

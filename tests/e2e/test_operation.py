@@ -51,6 +51,22 @@ def test_the_count_is_exact_across_providers_restarts_and_a_rush(abx):
         abx.api.create()
 
 
+def test_sandboxes_that_ended_unseen_give_up_their_places(abx):
+    plugin = abx.install()
+    abx.start("--max-sandboxes", 3)
+    plugin.api.create()
+    abx.api.create(), abx.api.create()
+    abx.stop()
+    for pid in abx.processes():  # as a reboot would
+        procs.kill(pid)
+    abx.start("--max-sandboxes", 3)
+    abx.api.create(), abx.api.create()
+    plugin.on("sandbox.list", "raise Failure(-32000, 'the backend is down')")
+    for api in abx.api, plugin.api:
+        with fails("E2002", "allows 3 sandboxes"):
+            api.create()
+
+
 def test_forks_count_too(abx):
     plugin = abx.install(extensions=["sandbox.fork"])
     abx.start("--max-sandboxes", 3)
