@@ -99,8 +99,10 @@ link_offer(int fd, enum link_type type, const void *bytes, size_t len, struct bu
 	struct header header = { .type = type };
 	struct iovec parts[2] = { [1] = { (void *)bytes, len } };
 
-	if (send_some(fd, &header, parts) < 0)
+	if (send_some(fd, &header, parts) < 0) {
+		shutdown(fd, SHUT_RDWR);
 		return -1;
+	}
 	buf_add(unsent, parts[0].iov_base, parts[0].iov_len);
 	buf_add(unsent, parts[1].iov_base, parts[1].iov_len);
 	return 0;
@@ -261,13 +263,13 @@ link_make_answer(json_object *result, const struct abx_error *err)
 	return js_object(err != NULL ? JS_OWN("error", epp_error_to_json(err)) : JS_REF("result", result));
 }
 
-void
+int
 link_send_answer(struct link *link, json_object *result, const struct abx_error *err)
 {
 	auto_json json_object *answer = link_make_answer(result, err);
 	struct abx_error caller_has_gone;
 
-	link_send_json(link, LINK_ANSWER, answer, &caller_has_gone);
+	return link_send_json(link, LINK_ANSWER, answer, &caller_has_gone);
 }
 
 json_object *

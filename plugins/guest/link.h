@@ -59,14 +59,17 @@ json_object *link_receive_request(
 
 /* An answer's frame holds result if err is NULL.  Reading one gives the result, or NULL with its error. */
 json_object *link_make_answer(json_object *result, const struct abx_error *err);
-void link_send_answer(struct link *link, json_object *result, const struct abx_error *err);
+int link_send_answer(struct link *link, json_object *result, const struct abx_error *err);
 json_object *link_frame_answer(struct link *link, struct abx_error *err);
 json_object *link_receive_answer(struct link *link, struct abx_error *err);
 
 /* A call that moves no bytes. */
 json_object *link_call(struct link *link, const char *method, json_object *params, struct abx_error *err);
 
-/* Send a frame without blocking: what the socket does not take is appended to unsent, which must be empty. */
+/*
+ * Send a frame without blocking: what the socket does not take is appended to unsent, which must be empty.  A failure
+ * hangs up, so that no later frame hides the gap.
+ */
 int link_offer(int fd, enum link_type type, const void *bytes, size_t len, struct buf *unsent);
 
 /* Append a frame to what is yet to be sent. */

@@ -13,6 +13,8 @@ outbox_flush(struct outbox *outbox, int fd)
 	ssize_t len = send(fd, bytes->data + outbox->sent, bytes->len - outbox->sent, MSG_NOSIGNAL | MSG_DONTWAIT);
 	if (len < 0 && errno == EAGAIN)
 		return 0;
+	if (len < 0)
+		shutdown(fd, SHUT_WR);
 	if (len < 0 || (outbox->sent += len) == bytes->len) {
 		buf_release(bytes);
 		*outbox = (struct outbox){ 0 };

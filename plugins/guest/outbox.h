@@ -8,5 +8,5 @@ struct outbox {
 	size_t sent;
 };
 
-/* Send what the socket takes.  If it is broken, the rest is dropped and this returns -1. */
+/* Send what the socket takes.  On failure the rest is dropped, the other side sees the end, and this returns -1. */
 int outbox_flush(struct outbox *outbox, int fd);

@@ -3,6 +3,8 @@
 #include <err.h>
 #include <sys/timerfd.h>
 
+#define NO_ROOM_REST_US 10000
+
 static int epoll_fd;
 
 void
@@ -27,10 +29,14 @@ void
 watcher_want(struct watcher *watcher, uint32_t events)
 {
 	int change = watcher->wanted == 0 ? EPOLL_CTL_ADD : events == 0 ? EPOLL_CTL_DEL : EPOLL_CTL_MOD;
+	struct epoll_event event = { .events = events, .data.ptr = watcher };
 
 	if (watcher->fd < 0 || events == watcher->wanted)
 		return;
-	epoll_ctl(epoll_fd, change, watcher->fd, &(struct epoll_event){ .events = events, .data.ptr = watcher });
+	/* Unwatched, a call would hang for good.  The kernel's room for watches is shared by all of a user's programs.
+	 */
+	while (epoll_ctl(epoll_fd, change, watcher->fd, &event) < 0 && (errno == ENOSPC || errno == ENOMEM))
+		usleep(NO_ROOM_REST_US);
 	watcher->wanted = events;
 }
 

@@ -33,11 +33,13 @@ set_environment(const struct launch *launch)
 static int
 prepare(const struct launch *launch, struct abx_error *err)
 {
+	const char *home = setup_start_folder(&launch->user);
+
 	if (setup_become(&launch->user, err) < 0)
 		return -1;
 	/* A sandbox that has lost its home is still usable, from the root. */
-	if (chdir(setup_start_folder(&launch->user)) < 0 && chdir("/") < 0)
-		return error_file(err, "cannot enter /");
+	if (chdir(home) < 0 && (errno == ENOMEM || errno == EIO || chdir("/") < 0))
+		return error_file(err, "cannot enter %s", home);
 	if (is_set(launch->cwd) && chdir(launch->cwd) < 0)
 		return error_file(err, "cannot enter \"cwd\" %s", launch->cwd);
 	set_environment(launch);

@@ -234,13 +234,15 @@ is_paused(void)
 }
 
 /* The guest's socket is put away meanwhile, so that a call fails at once instead of waiting for a frozen guest. */
-static void
-set_paused(bool paused)
+static int
+set_paused(bool paused, struct abx_error *err)
 {
 	const char *names[] = { STATE_GUEST_SOCKET, STATE_GUEST_SOCKET ".paused" };
 
-	renameat(sandbox.dir, names[!paused], sandbox.dir, names[paused]);
+	if (paused != is_paused() && renameat(sandbox.dir, names[!paused], sandbox.dir, names[paused]) < 0)
+		return error_errno(err, ABX_PROVIDER, "cannot rename the guest's socket");
 	js_set(sandbox.record, JS_STR("status", paused ? "paused" : "running"));
+	return 0;
 }
 
 static int
@@ -257,20 +259,18 @@ set_frozen(bool frozen, struct abx_error *err)
 static int
 handle_pause(json_object *, struct abx_error *err)
 {
-	set_paused(true);
-	if (set_frozen(true, err) == 0)
+	struct abx_error ignored;
+
+	if (set_paused(true, err) == 0 && set_frozen(true, err) == 0)
 		return 0;
-	set_paused(false);
+	set_paused(false, &ignored);
 	return -1;
 }
 
 static int
 handle_resume(json_object *, struct abx_error *err)
 {
-	if (set_frozen(sandbox.hold_count > 0, err) < 0)
-		return -1;
-	set_paused(false);
-	return 0;
+	return set_frozen(sandbox.hold_count > 0, err) < 0 ? -1 : set_paused(false, err);
 }
 
 /* For a checkpoint.  Unlike a pause it ends with the caller's link, so a provider that dies leaves nothing frozen. */
@@ -334,7 +334,9 @@ answer_request(struct link *link, const struct method *methods)
 	if (status < 0 && sandbox.listener < 0)
 		tear_down(NULL, &ignored);
 	sandbox.caller = NULL;
-	link_send_answer(link, sandbox.answer != NULL ? sandbox.answer : sandbox.record, status < 0 ? &err : NULL);
+	if (link_send_answer(link, sandbox.answer != NULL ? sandbox.answer : sandbox.record, status < 0 ? &err : NULL) <
+	    0)
+		status = -1;
 	js_release(&sandbox.answer);
 	return status;
 }
@@ -405,9 +407,11 @@ main(void)
 	sigaddset(&stops, SIGINT);
 	sigaddset(&stops, SIGHUP);
 	sigprocmask(SIG_BLOCK, &stops, NULL);
-	sandbox.signals = signalfd(-1, &stops, SFD_CLOEXEC);
-	if (await_claim() < 0)
+	/* Nobody would know of a sandbox whose claim could not be answered. */
+	if ((sandbox.signals = signalfd(-1, &stops, SFD_CLOEXEC)) < 0 || await_claim() < 0) {
+		tear_down(NULL, &err);
 		return 1;
+	}
 
 	auto_free char *reason = keep();
 	return tear_down(reason, &err) < 0;

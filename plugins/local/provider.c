@@ -10,6 +10,7 @@
 #include "plugins/local/snapshots.h"
 
 #define SWEEP_PERIOD_S 3600
+#define KEEPER_TRIES 3 /* a keeper that is being killed can break two links */
 
 static struct state state;
 
@@ -51,20 +52,24 @@ connect_to(const char *id, const char *socket, struct epp_call *call, struct lin
 	    "cannot reach the sandbox %s", id);
 }
 
-/* A keeper hangs up on nobody unless its sandbox is ending. */
+/* A broken link does not prove that the sandbox has ended; only a dead socket does.  Every method is safe to repeat. */
 static json_object *
 ask_keeper_on(struct link *link, const char *id, const char *method, json_object *params, struct epp_call *call,
     struct abx_error *err)
 {
-	json_object *record =
-	    connect_to(id, STATE_KEEPER_SOCKET, call, link, err) < 0 ? NULL : link_call(link, method, params, err);
+	for (int tries = 1; connect_to(id, STATE_KEEPER_SOCKET, call, link, err) == 0; tries++) {
+		json_object *record = link_call(link, method, params, err);
 
-	if (record == NULL && err->code == ABX_CONNECTION) {
+		if (record != NULL || err->code != ABX_CONNECTION || tries == KEEPER_TRIES)
+			return record;
+		link_close(link);
+	}
+	if (err->code == ABX_CONNECTION) {
 		if (state_id_valid(id))
 			state_reclaim(&state, id);
 		state_not_found(&state, id, err);
 	}
-	return record;
+	return NULL;
 }
 
 static json_object *

@@ -164,7 +164,7 @@ mirror(const char *path, struct abx_error *err)
 	ssize_t len;
 
 	if (lstat(source, &st) < 0)
-		return 0;
+		return errno == ENOENT || errno == ENOTDIR || errno == EACCES ? 0 : failed("copy", path, err);
 	if (!S_ISLNK(st.st_mode))
 		return bind_read_only(source, path, S_ISDIR(st.st_mode), err);
 	if ((len = readlink(source, target, sizeof(target) - 1)) < 0)
@@ -189,7 +189,7 @@ mirror_etc(struct abx_error *err)
 {
 	auto_dir DIR *etc = opendir("/etc");
 
-	for (struct dirent *entry; etc != NULL && (entry = readdir_real(etc)) != NULL;) {
+	for (struct dirent *entry; etc != NULL && (errno = 0, entry = readdir_real(etc)) != NULL;) {
 		for (size_t i = 0; i < countof(etc_patterns); i++) {
 			if (etc_patterns[i][0] != entry->d_name[0] || fnmatch(etc_patterns[i], entry->d_name, 0) != 0)
 				continue;
@@ -199,7 +199,7 @@ mirror_etc(struct abx_error *err)
 				return -1;
 		}
 	}
-	return mirror_all(etc_paths, countof(etc_paths), err);
+	return errno != 0 ? failed("copy", "etc", err) : mirror_all(etc_paths, countof(etc_paths), err);
 }
 
 static int

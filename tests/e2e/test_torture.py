@@ -5,14 +5,13 @@ import os
 import random
 import resource
 import signal
-from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 
 import pytest
 from harness import procs
-from harness.client import ApiError, Client, fails
-from harness.faults import BROKEN_LINK, HEAVY, at_rest, size
+from harness.client import Client, fails
+from harness.faults import at_rest, size
+from harness.strace import each_fault
 
 # With the errors that the kernel can really give for them.
 FAULTS = {
@@ -55,26 +54,6 @@ def use_a_sandbox(api, key):
 RIGHT = CONTENT, ["file"], 0, "300000\n", "hi\n"
 
 
-def injected(abx):
-    """The call that was made to fail, or "" if there were too few."""
-    return "".join(line for line in (abx.work / "strace").read_text().splitlines() if "INJECTED" in line)
-
-
-@contextmanager
-def failing(abx, pid, call, nth):
-    log = abx.work / "strace"
-    inject = f"inject={call}:error={FAULTS[call]}:when={nth}"
-    threads = [f"--attach={tid}" for tid in os.listdir(f"/proc/{pid}/task")]
-    tracer = abx.spawn(["strace", "-o", log, "-e", f"trace={call}", "-e", inject, *threads])
-    if b"attached" not in (said := tracer.stderr.readline()):
-        pytest.skip(f"strace cannot attach here: {said}")
-    try:
-        yield
-    finally:
-        tracer.terminate()
-        tracer.communicate()
-
-
 def assert_whole_state_files(abx):
     for path in [abx.state / "engine.json", *abx.state.glob("idempotency/*"), *abx.state.glob("roster/*/*")]:
         assert json.loads(path.read_text()), path
@@ -83,33 +62,21 @@ def assert_whole_state_files(abx):
 @pytest.mark.parametrize("victim", ["engine", "provider"])
 def test_each_system_call_fails_in_turn(abx, api, victim):
     signal.alarm(size(300, 3600))
-    before, engine, rng, trials = at_rest(abx), abx.engine_pid(), random.Random(0), 0
-    for call in FAULTS:
-        for nth in count(1) if HEAVY else [rng.randint(1, 3)]:
-            key = f"{call}-{nth}"
-            if victim == "engine" and call in ("clone", "pipe2"):
-                abx.kill_providers()
-            with failing(abx, engine if victim == "engine" else procs.children(engine)[0], call, nth):
-                try:
-                    answers = use_a_sandbox(api, key)
-                except (ApiError, *BROKEN_LINK):  # the fault may hit the client's own connection, or cut a download
-                    answers = None
-                except TimeoutError:
-                    pytest.fail(f"{key} hangs: {injected(abx)}")
-            assert answers == RIGHT or (answers is None and injected(abx)), key
-            if "EPOLL_CTL_DEL" in injected(abx):  # this one cannot really fail, and libmicrohttpd counts on that
-                abx.stop(signal.SIGKILL)
-                (abx.reports / f"asan.{engine}").unlink(missing_ok=True)
-                engine = abx.start().pid
-            assert abx.engine_pid() == engine, injected(abx)
-            assert_whole_state_files(abx)
-            abx.kill_sandboxes()
-            assert use_a_sandbox(api, f"after {key}") == RIGHT, key
-            if not injected(abx):
-                break
-            trials += 1
-    print(f"{trials} calls of the {victim} failed")
-    assert trials > 5
+    before, engine = at_rest(abx), abx.engine_pid()
+    for fault in each_fault(abx, FAULTS):
+        if victim == "engine" and fault.call in ("clone", "pipe2"):
+            abx.kill_providers()
+        with fault.inside(engine if victim == "engine" else procs.children(engine)[0]):
+            answers = fault.attempt(use_a_sandbox, api, fault.name)
+        assert answers == RIGHT or (answers is None and fault.injected()), fault
+        if "EPOLL_CTL_DEL" in fault.injected():  # this one cannot really fail, and libmicrohttpd counts on that
+            abx.stop(signal.SIGKILL)
+            (abx.reports / f"asan.{engine}").unlink(missing_ok=True)
+            engine = abx.start().pid
+        assert abx.engine_pid() == engine, fault
+        assert_whole_state_files(abx)
+        abx.kill_sandboxes()
+        assert use_a_sandbox(api, f"after {fault.name}") == RIGHT, fault
     assert at_rest(abx) == before
 
 
