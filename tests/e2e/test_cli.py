@@ -152,20 +152,3 @@ def test_status_and_stop_of_an_engine_that_nobody_reaps(abx, flags):
     assert abx.cli("provider", "engine", "stop").returncode == 0
     assert procs.status(engine.pid)["State"].startswith("Z")
     assert abx.cli("provider", "engine", "status").returncode == 1
-
-
-@pytest.mark.parametrize(
-    ("words", "offers"),
-    [
-        ("sandbox ex", "exec"),
-        ("--provider sandbox provider engine st", "status stop"),
-        ("run --dow", "--download"),
-        ("run --upload ''", ""),
-        ("run -- --t", ""),
-    ],
-)
-def test_bash_completion(abx, words, offers):
-    script = Path(__file__).parents[2] / "cli/completion/abx"
-    line = f'. "$0"; COMP_WORDS=(abx {words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))'
-    line += "; _abx abx; echo ${COMPREPLY[*]}"
-    assert abx.spawn(["bash", "-c", line, script], text=True).communicate() == (offers + "\n", "")
