@@ -2,8 +2,8 @@
 
 #include "cli/http.h"
 #include "cli/interrupt.h"
-#include "cli/layers.h"
 #include "cli/output.h"
+#include "cli/settings/layers.h"
 #include "engine/connection.h"
 #include "engine/home.h"
 #include "epp/base64.h"

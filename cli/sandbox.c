@@ -1,8 +1,8 @@
 #include "cli/sandbox.h"
 
 #include "cli/http.h"
+#include "cli/install/package.h"
 #include "cli/output.h"
-#include "cli/package.h"
 
 #define RENEWALS_PER_LEASE 3
 #define RENEW_RETRY_MS 1000

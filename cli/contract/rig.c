@@ -5,11 +5,11 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "cli/install/receipt.h"
+#include "cli/install/store.h"
 #include "cli/launch.h"
 #include "cli/output.h"
-#include "cli/receipt.h"
-#include "cli/settings.h"
-#include "cli/store.h"
+#include "cli/settings/settings.h"
 #include "engine/home.h"
 #include "engine/toml.h"
 #include "epp/base64.h"

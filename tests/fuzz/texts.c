@@ -1,7 +1,7 @@
 /* The parsers of text. */
-#include "cli/dotenv.h"
+#include "cli/install/source.h"
 #include "cli/mcp/jsonc.h"
-#include "cli/source.h"
+#include "cli/settings/dotenv.h"
 #include "engine/argv.h"
 #include "engine/record.h"
 #include "engine/schema.h"

@@ -2,10 +2,10 @@
 #include "cli/cmd.h"
 #include "cli/connection.h"
 #include "cli/contract/cmd_test.h"
-#include "cli/layers.h"
+#include "cli/install/source.h"
 #include "cli/output.h"
-#include "cli/settings.h"
-#include "cli/source.h"
+#include "cli/settings/layers.h"
+#include "cli/settings/settings.h"
 #include "engine/sdk_entry.h"
 
 /* "exec(run,stream) pty" from exec.run, exec.stream and pty. */

@@ -1,4 +1,4 @@
-#include "cli/store.h"
+#include "cli/install/store.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -1,12 +1,12 @@
-#include "cli/layers.h"
+#include "cli/settings/layers.h"
 
 #include <sys/stat.h>
 
-#include "cli/dotenv.h"
+#include "cli/install/package.h"
 #include "cli/output.h"
-#include "cli/package.h"
-#include "cli/settings.h"
-#include "cli/toml_edit.h"
+#include "cli/settings/dotenv.h"
+#include "cli/settings/settings.h"
+#include "cli/settings/toml_edit.h"
 #include "engine/home.h"
 #include "epp/text.h"
 

@@ -4,10 +4,10 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "cli/install/payload.h"
+#include "cli/install/source.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
-#include "cli/payload.h"
-#include "cli/source.h"
 #include "engine/digest.h"
 #include "engine/manifest.h"
 #include "epp/tar.h"

@@ -7,9 +7,9 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include "cli/install/payload.h"
+#include "cli/install/source.h"
 #include "cli/interrupt.h"
-#include "cli/payload.h"
-#include "cli/source.h"
 #include "epp/tree.h"
 
 #define GIT_TIMEOUT_S 120

@@ -1,4 +1,4 @@
-#include "cli/source.h"
+#include "cli/install/source.h"
 
 #include <regex.h>
 #include <sys/stat.h>

@@ -1,4 +1,4 @@
-#include "cli/toml_edit.h"
+#include "cli/settings/toml_edit.h"
 
 #include "engine/toml.h"
 

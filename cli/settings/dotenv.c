@@ -1,4 +1,4 @@
-#include "cli/dotenv.h"
+#include "cli/settings/dotenv.h"
 
 #include <ctype.h>
 

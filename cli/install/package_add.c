@@ -4,12 +4,12 @@
 #include <fnmatch.h>
 #include <pipeline.h>
 
-#include "cli/consent.h"
+#include "cli/install/consent.h"
+#include "cli/install/package.h"
+#include "cli/install/plan.h"
+#include "cli/install/receipt.h"
 #include "cli/output.h"
-#include "cli/package.h"
-#include "cli/plan.h"
-#include "cli/receipt.h"
-#include "cli/settings.h"
+#include "cli/settings/settings.h"
 
 #define NAME_PREFIX "agentbox-provider-"
 #define NPM_NAME "?(@+([a-z0-9._-])/)[a-z0-9]*([a-z0-9._-])"

@@ -1,4 +1,4 @@
-#include "cli/payload.h"
+#include "cli/install/payload.h"
 
 #include <ctype.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "cli/store.h"
+#include "cli/install/store.h"
 #include "engine/manifest.h"
 
 struct plan {

@@ -1,5 +1,5 @@
 /* An installed package, as the CLI sees it.  What needs the user's terminal runs here instead of under the engine. */
-#include "cli/package.h"
+#include "cli/install/package.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "cli/consent.h"
+#include "cli/install/consent.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
 #include "engine/home.h"

@@ -5,10 +5,10 @@
 #include "cli/cmd.h"
 #include "cli/connection.h"
 #include "cli/interrupt.h"
-#include "cli/layers.h"
 #include "cli/output.h"
-#include "cli/settings.h"
-#include "cli/toml_edit.h"
+#include "cli/settings/layers.h"
+#include "cli/settings/settings.h"
+#include "cli/settings/toml_edit.h"
 #include "epp/text.h"
 
 #define MASK "****"

@@ -1,8 +1,8 @@
-#include "cli/receipt.h"
+#include "cli/install/receipt.h"
 
 #include <fcntl.h>
 
-#include "cli/source.h"
+#include "cli/install/source.h"
 #include "engine/digest.h"
 
 static json_object *

@@ -1,12 +1,12 @@
-#include "cli/settings.h"
+#include "cli/settings/settings.h"
 
 #include <bsd/libutil.h>
 #include <ctype.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "cli/dotenv.h"
-#include "cli/toml_edit.h"
+#include "cli/settings/dotenv.h"
+#include "cli/settings/toml_edit.h"
 #include "engine/catalog.h"
 #include "engine/home.h"
 #include "engine/toml.h"

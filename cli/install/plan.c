@@ -1,15 +1,15 @@
-#include "cli/plan.h"
+#include "cli/install/plan.h"
 
 #include <fcntl.h>
 #include <strings.h>
 
-#include "cli/consent.h"
 #include "cli/http.h"
+#include "cli/install/consent.h"
+#include "cli/install/payload.h"
+#include "cli/install/receipt.h"
+#include "cli/install/source.h"
 #include "cli/output.h"
-#include "cli/payload.h"
-#include "cli/receipt.h"
-#include "cli/settings.h"
-#include "cli/source.h"
+#include "cli/settings/settings.h"
 #include "engine/home.h"
 
 void

@@ -1,7 +1,7 @@
-#include "cli/consent.h"
+#include "cli/install/consent.h"
 
-#include "cli/settings.h"
-#include "cli/source.h"
+#include "cli/install/source.h"
+#include "cli/settings/settings.h"
 #include "engine/catalog.h"
 #include "engine/digest.h"
 

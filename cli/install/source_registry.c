@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "cli/source.h"
+#include "cli/install/source.h"
 
 #define INDEX_MAX (16 * MIB)
 #define FILE_SCHEME "file:"
