@@ -1,12 +1,14 @@
 /*
- * The runtime's threads take turns at stdin.  The one that reads a slow call hands stdin to the next and
- * runs the call itself, so no hand-over stands between a request and its work.
+ * The runtime's threads take turns at stdin.  The one that reads a slow call gives up its turn and runs the call
+ * itself, so no hand-over stands between a request and its work.  The next thread wakes only once there is more to
+ * read.
  */
 #include <err.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 
 #include "epp/call.h"
@@ -23,7 +25,8 @@ static json_object *handshake;
 
 static pthread_mutex_t input_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct lines input;
-static atomic_int idle_threads; /* waiting for input_lock, or about to */
+static atomic_int idle_threads;       /* waiting for a turn, or about to */
+static int turn_poller, always_ready; /* idle threads sleep on the first, which wakes one for each offer */
 
 static pthread_mutex_t output_lock = PTHREAD_MUTEX_INITIALIZER;
 static int output_fd;
@@ -289,16 +292,41 @@ await_slow_call(struct call *call)
 	}
 }
 
+/* epoll refuses a file, which is always ready too. */
+static void
+offer_turn(bool has_unread)
+{
+	struct epoll_event once = { .events = EPOLLIN | EPOLLONESHOT };
+
+	if (has_unread || epoll_ctl(turn_poller, EPOLL_CTL_MOD, STDIN_FILENO, &once) < 0)
+		epoll_ctl(turn_poller, EPOLL_CTL_MOD, always_ready, &once);
+}
+
+static void
+offer_first_turn(void)
+{
+	struct epoll_event once = { .events = EPOLLIN | EPOLLONESHOT };
+
+	if ((turn_poller = epoll_create1(EPOLL_CLOEXEC)) < 0 || (always_ready = eventfd(1, EFD_CLOEXEC)) < 0 ||
+	    epoll_ctl(turn_poller, EPOLL_CTL_ADD, always_ready, &(struct epoll_event){ .events = EPOLLONESHOT }) < 0)
+		err(1, "cannot wait for requests");
+	if (epoll_ctl(turn_poller, EPOLL_CTL_ADD, STDIN_FILENO, &once) < 0)
+		offer_turn(true);
+}
+
 static void
 serve_one(void)
 {
 	struct abx_error err;
 	struct call call;
 
+	TEMP_FAILURE_RETRY(epoll_wait(turn_poller, &(struct epoll_event){ 0 }, 1, -1));
 	pthread_mutex_lock(&input_lock);
 	idle_threads--;
 	const struct epp_method *method = await_slow_call(&call);
+	bool has_unread = input.start < input.pending.len;
 	pthread_mutex_unlock(&input_lock);
+	offer_turn(has_unread);
 
 	int status = pipes_run(&call, method, &err);
 	pthread_mutex_lock(&calls_lock);
@@ -325,6 +353,7 @@ epp_serve(const struct epp_provider *served)
 	output_fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
 	if (output_fd < 0 || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
 		err(1, "cannot set stdout aside");
+	offer_first_turn();
 	for (;;) {
 		idle_threads++;
 		serve_one();
