@@ -31,8 +31,17 @@ plugins_cloud_libcloud_a_SOURCES = \
 	plugins/cloud/wrapper.c plugins/cloud/wrapper.h
 cloud_libs = plugins/cloud/libcloud.a $(epp_libs) $(CURL_LIBS) $(WSLAY_LIBS) $(BSD_LIBS)
 
+# A script travels with each call, so it is embedded without comments or indentation.  A .min is all its prerequisites.
+plugins/%.min: plugins/%.sh
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && sed -e 's/^[[:space:]]*//' -e '/^#/d' -e '/^$$/d' $^ >$@
+
+plugins/cloud/shell_launch.min: plugins/cloud/wrapper.sh
+plugins/cloud/shell_processes.min: plugins/cloud/shell_launch.sh plugins/cloud/wrapper.sh
+
 # The assembler embeds these, unseen by the compiler's dependency tracking.
-cloud_scripts = plugins/cloud/shell_commands.sh plugins/cloud/shell_files.sh plugins/cloud/wrapper.sh
-cloud_script_objects = $(cloud_scripts:.sh=.$(OBJEXT))
+cloud_scripts = plugins/cloud/shell_files.min plugins/cloud/shell_launch.min plugins/cloud/shell_processes.min \
+	plugins/cloud/wrapper.min
+cloud_script_objects = plugins/cloud/shell_commands.o plugins/cloud/shell_files.o plugins/cloud/wrapper.o
 $(cloud_script_objects): $(cloud_scripts)
-EXTRA_DIST += $(cloud_scripts)
+EXTRA_DIST += $(cloud_scripts:.min=.sh)
+CLEANFILES += $(cloud_scripts)

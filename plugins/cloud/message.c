@@ -139,7 +139,8 @@ compose_body(struct cloud_message *message)
 
 	message->body = request->bytes;
 	if (request->json != NULL) {
-		message->body.data = js_print(request->json, &message->body.len);
+		js_write(&message->printed, request->json);
+		message->body = (struct js_bytes){ message->printed.data, message->printed.len };
 		message->content_type = "application/json";
 	} else if (request->bytes.data != NULL || request->streams_body) {
 		message->content_type = "application/octet-stream";
@@ -181,4 +182,5 @@ cloud_message_release(struct cloud_message *message)
 	free_at(&message->query);
 	strv_release(&message->headers);
 	js_release(&message->secrets);
+	buf_release(&message->printed);
 }

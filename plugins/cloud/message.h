@@ -13,6 +13,7 @@ struct cloud_message {
 	const char *content_type; /* NULL without a body */
 	struct strv headers;      /* "Name: value" */
 	json_object *secrets;
+	struct buf printed; /* what body points into, if it is JSON */
 };
 
 #define auto_message __attribute__((cleanup(cloud_message_release)))

@@ -4,6 +4,13 @@
 #include "plugins/cloud/shell_commands.h"
 #include "plugins/cloud/shell_files.h"
 
+void
+shell_add_words(struct strv *argv, const char *const *words)
+{
+	for (; *words != NULL; words++)
+		strv_push(argv, xstrdup(*words));
+}
+
 char *
 shell_line(const struct shell_job *job)
 {

@@ -17,6 +17,9 @@ struct shell_job {
 	struct epp_call *call; /* may be NULL */
 };
 
+/* Append copies of a NULL-ended list. */
+void shell_add_words(struct strv *argv, const char *const *words);
+
 /* The job as one command for a shell. */
 char *shell_line(const struct shell_job *job);
 

@@ -10,7 +10,8 @@
 #define PID_LINE_MAX 16
 #define WINDOW "4194304" /* characters that a stream may be ahead of its reader */
 
-EMBED(shell_commands_text, "plugins/cloud/shell_commands.sh");
+EMBED(launch_text, "plugins/cloud/shell_launch.min");
+EMBED(processes_text, "plugins/cloud/shell_processes.min");
 
 struct command {
 	struct epp_call *call;
@@ -29,20 +30,14 @@ command_release(struct command *command)
 	wrapper_release(&command->wrapper);
 }
 
-static char *
-whole_script(void)
-{
-	return xformat("%s%s", shell_commands_text, wrapper_script());
-}
-
 /* The errand's arguments are the verb, the pid and one more. */
 static int
 tell(const struct shell *shell, const char *verb, int64_t pid, const char *argument, struct shell_errand errand,
     struct abx_error *err)
 {
-	auto_free char *text = whole_script(), *digits = xformat("%" PRId64, pid);
+	auto_free char *digits = xformat("%" PRId64, pid);
 
-	errand.text = text;
+	errand.text = processes_text;
 	errand.args = CLOUD_ARGS(verb, digits, argument);
 	errand.failure = ABX_PROCESS;
 
@@ -57,19 +52,16 @@ start(struct command *command, const struct shell *shell, struct abx_error *err)
 {
 	const struct command_params *params = &command->params;
 	auto_strv struct strv argv = { 0 }, run = { 0 };
-	auto_free char *text = whole_script();
 	auto_json json_object *env = js_object();
 
 	wrapper_prepare(&command->wrapper, params, &run, env);
-	js_set(env, JS_STR("ABX_SCRIPT", text),
+	js_set(env, JS_STR("ABX_SCRIPT", launch_text),
 	    JS_OPTIONAL(JS_STR("ABX_WINDOW", shell->driver->stores_output ? WINDOW : NULL)));
 	js_remove(env, "ABX_WRAPPER"); /* what relays the output must not count as the wrapper */
-	for (const char *const *word = CLOUD_ARGS("/bin/sh", "-c", "eval \"$ABX_SCRIPT\"", "abx", "launch",
-		 command->wrapper.id, params->cwd ?: "", params->user ?: "");
-	     *word != NULL; word++)
-		strv_push(&argv, xstrdup(*word));
-	for (size_t i = 0; i < run.count; i++)
-		strv_push(&argv, xstrdup(run.items[i]));
+	shell_add_words(&argv,
+	    CLOUD_ARGS("/bin/sh", "-c", "eval \"$ABX_SCRIPT\"", "abx", "launch", command->wrapper.id, params->cwd ?: "",
+		params->user ?: ""));
+	shell_add_words(&argv, (const char *const *)run.items);
 	return shell_script_start(&command->script, shell,
 	    &(struct shell_job){ (const char *const *)argv.items, env, .call = command->call }, err);
 }
@@ -159,9 +151,8 @@ shell_commands_run(const struct shell *shell, struct epp_call *call, struct abx_
 int
 shell_commands_list(const struct shell *shell, struct epp_call *call, struct abx_error *err)
 {
-	auto_free char *text = whole_script();
 	auto_buf struct buf lines = { 0 };
-	const struct shell_errand errand = { text, CLOUD_ARGS("list"), .call = call, ABX_PROCESS, &lines };
+	const struct shell_errand errand = { processes_text, CLOUD_ARGS("list"), .call = call, ABX_PROCESS, &lines };
 
 	if (shell_script_run(shell, &errand, err) != 0)
 		return -1;

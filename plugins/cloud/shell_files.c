@@ -12,7 +12,7 @@
 #define PART_SIZE (8 * MIB)
 #define ENTRY_END "//\n"
 
-EMBED(shell_files_text, "plugins/cloud/shell_files.sh");
+EMBED(shell_files_text, "plugins/cloud/shell_files.min");
 
 const char *
 shell_files_script(void)

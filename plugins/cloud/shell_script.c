@@ -113,10 +113,8 @@ start_errand(
 	auto_strv struct strv argv = { 0 };
 	auto_buf struct buf data = { 0 };
 
-	for (const char *const *word = CLOUD_ARGS("/bin/sh", "-c", errand_frame, "abx"); *word != NULL; word++)
-		strv_push(&argv, xstrdup(*word));
-	for (const char *const *word = errand->args; *word != NULL; word++)
-		strv_push(&argv, xstrdup(*word));
+	shell_add_words(&argv, CLOUD_ARGS("/bin/sh", "-c", errand_frame, "abx"));
+	shell_add_words(&argv, errand->args);
 	if (errand->data.data != NULL) {
 		base64_add(&data, errand->data.data, errand->data.len);
 		js_set(env, JS_STR("ABX_DATA", buf_text(&data)));

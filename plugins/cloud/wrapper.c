@@ -11,7 +11,7 @@
 #define ID_PREFIX "abx-"
 #define WORDS_MAX (100 * KIB) /* Linux takes 128 KiB in one variable */
 
-EMBED(wrapper_text, "plugins/cloud/wrapper.sh");
+EMBED(wrapper_text, "plugins/cloud/wrapper.min");
 
 const char *
 wrapper_script(void)

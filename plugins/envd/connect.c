@@ -177,15 +177,14 @@ connect_open(
     struct connect_stream *stream, const struct envd *envd, const struct connect_call *call, struct abx_error *err)
 {
 	auto_json json_object *message = call->message;
-	auto_buf struct buf authorization = { 0 }, envelope = { 0 };
+	auto_buf struct buf authorization = { 0 }, text = { 0 }, envelope = { 0 };
 	struct connect_peer peer;
-	size_t len;
-	const char *text = js_print(message, &len);
 
 	if (name_user(&authorization, call->user ?: envd->user, err) < 0)
 		return -1;
-	envelope_add_head(&envelope, ENVELOPE_MESSAGE, len);
-	buf_add(&envelope, text, len);
+	js_write(&text, message);
+	envelope_add_head(&envelope, ENVELOPE_MESSAGE, text.len);
+	buf_add(&envelope, text.data, text.len);
 	stream->about_files = is_about_files(call);
 	connect_to_envd(&peer, envd, stream->about_files);
 	stream->http = cloud_open(&peer.cloud,
