@@ -5,3 +5,6 @@
 
 /* For SHELL_METHODS and TERMINAL_METHODS. */
 epp_method_fn toolbox_serve;
+
+/* The way to the daemon, for a driver's shell. */
+const struct cloud *toolbox_of(const struct shell *shell);

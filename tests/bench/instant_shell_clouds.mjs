@@ -1,5 +1,4 @@
 // A Daytona and a Vercel with one sandbox, which answer every command at once without running it. It prints its port.
-import { createHash } from "node:crypto";
 import { createServer } from "node:http";
 import { output } from "./echo_hello.mjs";
 
@@ -20,16 +19,23 @@ function vercelEvents(request) {
 }
 
 /**
- * A command's id is the start of its launch, from which its log follows.
+ * Under abx's scripts, each line has its stream's marker.
+ * @param {string} request
+ */
+function daytonaResult(request) {
+  const lines = output(request);
+  if (lines.length === 1) return `${lines[0].text}\n`;
+  return lines.map(({ type, text }) => `${type === "stdout" ? "\x01" : "\x02"}${text}\n`).join("");
+}
+
+/**
  * @param {string} path
  * @param {string} request
  * @param {string | undefined} host
  */
 function answer(path, request, host) {
   if (path.includes("/sandboxes")) return box;
-  if (path.endsWith("/execute")) return { exitCode: 0, result: "hello\n" };
-  if (path.endsWith("/exec")) return { cmdId: `launch-${/launch\W+(abx-\w+)/.exec(request)?.[1]}` };
-  if (path.includes("/session")) return {};
+  if (path.endsWith("/execute")) return { exitCode: 0, result: daytonaResult(request) };
   return { id: "one", name: "one", state: "started", labels: {}, toolboxProxyUrl: `http://${host}/toolbox` };
 }
 
@@ -42,17 +48,6 @@ const server = createServer((request, response) => {
     response.setHeader("Content-Type", streams ? "application/x-ndjson" : "application/json");
     response.end(streams ? vercelEvents(body) : JSON.stringify(answer(path, body, request.headers.host)));
   });
-});
-server.on("upgrade", (request, socket) => {
-  const key = `${request.headers["sec-websocket-key"]}258EAFA5-E914-47DA-95CA-C5AB0DC85B11`;
-  const accept = `Sec-WebSocket-Accept: ${createHash("sha1").update(key).digest("base64")}`;
-  const head = ["HTTP/1.1 101 Switching Protocols", "Upgrade: websocket", "Connection: Upgrade", accept, "\r\n"];
-  const frames = output(String(request.url)).map(({ type, text }) => {
-    const line = `${(type === "stdout" ? "\x01" : "\x02").repeat(3)}${text}\n`;
-    return `\x82${String.fromCharCode(line.length)}${line}`;
-  });
-  socket.on("error", () => socket.destroy()).resume();
-  socket.end(`${head.join("\r\n")}${frames.join("")}\x88\x02\x03\xe8`, "latin1");
 });
 server.listen(0, "127.0.0.1", () => {
   console.log(/** @type {import("node:net").AddressInfo} */ (server.address()).port);
