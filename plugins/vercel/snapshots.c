@@ -209,6 +209,54 @@ snapshots_resume(struct epp_call *call, struct abx_error *err)
 	return ensure_running(name_in(call), call, err);
 }
 
+/*
+ * Vercel's snapshots have no names, so the notes tie each to its tag.  Until its id is known, they go by the session
+ * that it ends.
+ */
+static char *
+intent_key(const char *session)
+{
+	return xformat("session %s", session);
+}
+
+static bool
+may_have_happened(const struct abx_error *err)
+{
+	return err->code == ABX_CONNECTION || err->code == ABX_NETWORK || err->code == ABX_PROVIDER_TIMEOUT;
+}
+
+/* Returns the snapshot's id, and says whether its notes are saved. */
+static char *
+capture_noted(json_object *box, json_object *notes, bool *ret_saved, struct abx_error *err)
+{
+	auto_free char *key = intent_key(cloud_text(box, "session.id"));
+	auto_json json_object *intent =
+	    js_object(JS_REF("tag", js_get(notes, "tag")), JS_INT("until", wall_ms() + SNAPSHOT_SILENCE_MS));
+	char *id = notes_save(key, intent, err) < 0 ? NULL : capture(box, 0, err);
+
+	*ret_saved = id != NULL && notes_save(id, notes, err) == 0;
+	if (*ret_saved || !may_have_happened(err))
+		notes_erase(key);
+	return id;
+}
+
+/* The tag of a checkpoint that was taken from this abx home, or NULL. */
+static char *
+tag_of(json_object *snapshot)
+{
+	auto_free char *key = intent_key(cloud_text(snapshot, "sourceSessionId"));
+	struct abx_error unknown;
+	auto_json json_object *notes = notes_load(cloud_text(snapshot, "id"), &unknown);
+
+	if (notes == NULL || js_count(notes) > 0)
+		return xstrdup(js_as_string(js_get(notes, "tag")));
+
+	auto_json json_object *intent = notes_load(key, &unknown);
+	bool fits = js_as_number(js_get(snapshot, "expiresAt")) == 0 &&
+	    js_as_number(js_get(snapshot, "createdAt")) < js_as_number(js_get(intent, "until"));
+	return fits ? xstrdup(js_as_string(js_get(intent, "tag"))) : NULL;
+}
+
 /* A sandbox that was running is started again, after a failure too, with the lifetime that it had left. */
 int
 snapshots_create(struct epp_call *call, struct abx_error *err)
@@ -223,11 +271,11 @@ snapshots_create(struct epp_call *call, struct abx_error *err)
 	bool was_running = api_has_status(before, "running");
 	auto_json json_object *box = was_running ? js_ref(before) : wake(before, CHECKPOINT_AWAKE_MS, err);
 	auto_json json_object *envs = box != NULL ? session_read_envs(name, call, err) : NULL;
-	auto_json json_object *notes =
-	    js_object(JS_REF("envs", envs), JS_REF("cpu", cloud_member(box, "session.vcpus")),
-		JS_BOOL("offline", streq(js_as_text(cloud_member(box, "sandbox.networkPolicy.mode")), "deny-all")));
-	auto_free char *id = envs != NULL ? capture(box, 0, err) : NULL;
-	bool is_saved = id != NULL && notes_save(id, notes, err) == 0;
+	auto_json json_object *notes = js_object(JS_REF("tag", js_get(call->params, "tag")), JS_REF("envs", envs),
+	    JS_REF("cpu", cloud_member(box, "session.vcpus")),
+	    JS_BOOL("offline", streq(js_as_text(cloud_member(box, "sandbox.networkPolicy.mode")), "deny-all")));
+	bool is_saved = false;
+	auto_free char *id = envs != NULL ? capture_noted(box, notes, &is_saved, err) : NULL;
 	bool is_as_before = !was_running || ensure_running(name, NULL, is_saved ? err : &second) == 0;
 	if (!is_saved || !is_as_before)
 		return id != NULL ? error_suggest(err, "The sandbox's files are in Vercel's snapshot %s.", id) : -1;
@@ -235,6 +283,7 @@ snapshots_create(struct epp_call *call, struct abx_error *err)
 	return 0;
 }
 
+/* One that has a tag is also listed as "ID TAG", by which `abx prune` finds it if its answer was lost. */
 int
 snapshots_list(struct epp_call *call, struct abx_error *err)
 {
@@ -244,11 +293,16 @@ snapshots_list(struct epp_call *call, struct abx_error *err)
 		return -1;
 
 	json_object *checkpoints = js_array();
-	js_foreach (snapshot, snapshots)
-		if (streq(cloud_text(snapshot, "status"), "created"))
-			js_append(checkpoints,
-			    js_object(
-				JS_REF("ref", js_get(snapshot, "id")), JS_REF("size", js_get(snapshot, "sizeBytes"))));
+	js_foreach (snapshot, snapshots) {
+		if (!streq(cloud_text(snapshot, "status"), "created"))
+			continue;
+
+		const char *id = cloud_text(snapshot, "id");
+		auto_free char *tag = tag_of(snapshot), *tagged = tag != NULL ? xformat("%s %s", id, tag) : NULL;
+		js_append(checkpoints, js_object(JS_STR("ref", id), JS_REF("size", js_get(snapshot, "sizeBytes"))));
+		if (tagged != NULL)
+			js_append(checkpoints, js_object(JS_STR("ref", tagged)));
+	}
 	call->result = js_object(JS_OWN("checkpoints", checkpoints));
 	return 0;
 }
@@ -256,7 +310,8 @@ snapshots_list(struct epp_call *call, struct abx_error *err)
 int
 snapshots_delete(struct epp_call *call, struct abx_error *err)
 {
-	const char *ref = cloud_text(call->params, "ref");
+	const char *given = cloud_text(call->params, "ref");
+	auto_free char *ref = xcheck(strndup(given, strcspn(given, " ")));
 	auto_json json_object *sandboxes = list_all("/v2/sandboxes", "sandboxes", call, err);
 
 	if (sandboxes == NULL)
@@ -273,5 +328,10 @@ snapshots_delete(struct epp_call *call, struct abx_error *err)
 	auto_json json_object *deleted = found != NULL ? ask_about("DELETE", ref, err) : NULL;
 	if (deleted != NULL || err->code == ABX_NO_TEMPLATE)
 		notes_erase(ref);
+	if (deleted != NULL) {
+		auto_free char *key = intent_key(cloud_text(found, "snapshot.sourceSessionId"));
+
+		notes_erase(key);
+	}
 	return deleted != NULL ? 0 : -1;
 }

@@ -17,8 +17,9 @@ from mocks.vercel import Vercel
 
 CREATE = "POST /(v3/sandboxes|sandbox)$"
 GET = "GET /(v2/sandboxes|sandbox)/[^/]*$"
-RUN = "POST .*/(cmd|exec)$"
-TWO_LINES = "echo ran >>runs; echo one; until [ -e go ]; do sleep 0.02; done; echo two; echo err >&2"
+RUN = "POST .*/(cmd|execute)$"
+THREE_LINES = """await() { until [ -e $1 ]; do sleep 0.02; done; }
+    echo ran >>runs; echo one; await ready; echo two; await go; echo three; echo err >&2"""
 
 
 def serve(api, make):
@@ -71,7 +72,7 @@ def test_only_safe_calls_are_repeated(cloud, how):
     cloud.misbehave(RUN, **how)
     with fails({429: "E2002", 502: "E8000", None: "E5001"}[how.get("status")]):
         box.run("true")
-    assert len([each for each in cloud.requests if each.path.endswith(("/cmd", "/exec"))]) == 1
+    assert len([each for each in cloud.requests if each.path.endswith(("/cmd", "/execute"))]) == 1
 
 
 def test_a_create_whose_answer_is_lost_leaves_nothing(cloud):
@@ -91,13 +92,15 @@ def test_nonsense_is_an_error(cloud, body):
 
 def test_a_cut_stream_is_resumed_and_the_command_runs_once(cloud):
     box = cloud.api.create()
-    stream = box.stream(TWO_LINES)
-    stream.await_text("one")
+    stream = box.stream(THREE_LINES).await_text("one")
+    box.write("ready", b"")
+    stream.await_text("two")
+    before = len(cloud.seen("/logs$"))
     cloud.hang_up()
-    procs.until(lambda: len([each for each in cloud.requests if each.path.endswith(("/cmd", "/logs"))]) == 2)
-    box.sh(": >go")
+    procs.until(lambda: len(cloud.seen("/logs$")) > before)
+    box.write("go", b"")
     stream.finish()
-    assert (stream.text(), stream.text("stderr"), box.read("runs")) == ("one\ntwo\n", "err\n", b"ran\n")
+    assert (stream.text(), stream.text("stderr"), box.read("runs")) == ("one\ntwo\nthree\n", "err\n", b"ran\n")
 
 
 def test_a_broken_transfer_never_looks_whole(cloud):
@@ -186,8 +189,33 @@ def test_daytona_builds_from_an_image_and_counts_in_minutes(daytona):
 def test_daytona_leaves_no_session_and_kills_no_background_job(daytona):
     box = daytona.api.create()
     pid = box.sh("sleep 99 >/dev/null 2>&1 & echo $!")
+    assert box.sh("sleep 0.4; echo late") == "late\n" and daytona.seen("/logs$")
     procs.until(lambda: not daytona.sessions)
     assert box.run(f"kill -0 {pid}")["exit_code"] == 0
+
+
+def test_daytona_needs_one_request_for_a_short_command(daytona):
+    box = daytona.api.create()
+
+    def is_one_request():
+        before = len(daytona.requests)
+        result = box.run("sh -c 'echo out; echo err >&2; exit 3'")
+        assert (result["stdout"], result["stderr"], result["exit_code"]) == ("out\n", "err\n", 3)
+        return len(daytona.requests) == before + 1
+
+    procs.until(is_one_request)  # on a busy machine no command is short
+
+
+def test_daytona_loses_no_byte_where_a_session_takes_over(daytona):
+    result = daytona.api.create().run("sh -c 'seq 300000 & seq 300001 600000 >&2; wait; sleep 0.3'")
+    assert result["stdout"] + result["stderr"] == "".join(f"{number}\n" for number in range(1, 600001))
+
+
+def test_daytona_lets_a_background_job_write_on_without_a_session(daytona):
+    box = daytona.api.create()
+    box.sh("(until [ -e go ]; do sleep 0.02; done; seq 300000 && seq 300000 >&2 && : >done) &")
+    box.write("go", b"")
+    procs.until(lambda: box.exists("done"))
 
 
 def test_daytona_starts_a_container_again_that_it_had_to_stop(daytona):
@@ -258,6 +286,18 @@ def test_vercel_finds_a_snapshot_whose_answer_is_lost(vercel, route, body):
     box.post(route, **body)
     box.post("/resume")
     assert box.read("work") == b"kept\n"
+
+
+def test_vercel_prunes_only_the_snapshot_of_a_checkpoint_that_was_lost(abx, vercel):
+    box = vercel.api.create()
+    box.post("/checkpoints", name="named")
+    vercel.misbehave("POST .*/snapshot$", drop=True)
+    vercel.misbehave("GET .*/snapshots$", body=b'{"snapshots": [], "pagination": {"next": null}}')
+    with fails("E5001"):
+        box.post("/checkpoints", name="lost")
+    result = abx.cli("prune", env=settings_of(vercel))
+    assert result.returncode == 0, result.stderr
+    assert [each["record"]["status"] for each in vercel.snapshots.values()] == ["created", "deleted"]
 
 
 def test_vercel_never_wakes_onto_an_older_snapshot(vercel):
