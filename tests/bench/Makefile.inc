@@ -1,9 +1,11 @@
-bench_programs = tests/bench/floor tests/bench/plugin tests/bench/stopwatch
+bench_programs = tests/bench/floor tests/bench/hops tests/bench/plugin tests/bench/stopwatch
 EXTRA_PROGRAMS = $(bench_programs)
 CLEANFILES += $(bench_programs)
 
 tests_bench_floor_SOURCES = tests/bench/floor.c
 tests_bench_floor_LDADD = $(epp_libs)
+tests_bench_hops_SOURCES = tests/bench/hops.c
+tests_bench_hops_LDADD = $(epp_libs) $(BSD_LIBS)
 tests_bench_plugin_SOURCES = tests/bench/plugin.c
 tests_bench_plugin_LDADD = $(epp_libs) $(BSD_LIBS)
 tests_bench_stopwatch_SOURCES = tests/bench/client.c tests/bench/client.h tests/bench/stopwatch.c
