@@ -11,18 +11,24 @@ libexec_abx_abx_cli_SOURCES = \
 	cli/dockerignore.c cli/dockerignore.h \
 	cli/download.c \
 	cli/feeder.c cli/feeder.h \
-	cli/help.c \
+	cli/help.c cli/help.h \
 	cli/http.c cli/http.h \
+	cli/input.c cli/input.h \
 	cli/interrupt.c cli/interrupt.h \
 	cli/job.c cli/job.h \
 	cli/launch.c cli/launch.h \
 	cli/main.c \
+	cli/named.c cli/named.h \
 	cli/output.c cli/output.h \
 	cli/path.c cli/path.h \
+	cli/program.c cli/program.h \
+	cli/progress.c cli/progress.h \
+	cli/pull.c cli/pull.h \
 	cli/recipe.c cli/recipe.h \
 	cli/rewrite.c cli/rewrite.h \
 	cli/sandbox.c cli/sandbox.h \
 	cli/sse.c cli/sse.h \
+	cli/table.c cli/table.h \
 	cli/trace.c cli/trace.h \
 	cli/transfer.h \
 	cli/upload.c \

@@ -14,9 +14,6 @@ extern const struct command cmd_install, cmd_update, cmd_uninstall, cmd_plugin, 
 extern const struct command cmd_checkpoint, cmd_fork, cmd_template, cmd_prepare, cmd_prune;
 extern const struct command cmd_mcp;
 
-/* Delete the "checkpoint" or "template" that the operand names. */
-int cmd_delete_named(const struct invocation *inv, const char *kind, struct abx_error *err);
-
 #define ID_OPERAND OPERANDS("ID", 1)
 #define YES_FLAG FLAG("yes", 'y', .help = "Do not ask first")
 #define ENV_FLAG FLAG("env", 'e', FLAG_PAIRS, "KEY=VALUE", "Set an environment variable")

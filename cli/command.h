@@ -1,8 +1,6 @@
 /* The tables that describe commands and their options, and a command line as read by them. */
 #pragma once
 
-#include <stdio.h>
-
 #include "epp/js.h"
 
 enum flag_kind {
@@ -71,11 +69,3 @@ json_object *flag_value(const struct invocation *inv, const char *name);
 bool flag_given(const struct invocation *inv, const char *name);
 const char *flag_text(const struct invocation *inv, const char *name, const char *fallback);
 int64_t flag_int(const struct invocation *inv, const char *name, int64_t fallback);
-
-void help_print(FILE *stream, const char *path, const struct command *command);
-
-/* For the man page: every command below this one, as Markdown. */
-void help_print_all(const char *path, const struct command *command);
-
-/* Print each "WORD\tHELP" that could stand for the last of words, a NULL-ended command line without its first word. */
-void help_complete(const struct command *root, char **words);

@@ -1,5 +1,5 @@
 /* What the shells' completion offers, made from the command tables. */
-#include "cli/command.h"
+#include "cli/help.h"
 
 static const struct flag *
 find_flag(const struct flag *flags, const char *word)

@@ -9,6 +9,8 @@
 #include "epp/base64.h"
 #include "epp/text.h"
 
+#define HEADER_START "X-Abx-Connection: "
+
 static int
 resolve_settings(json_object *json, const struct plugin *plugin, json_object *options, struct abx_error *err)
 {
@@ -86,7 +88,7 @@ connection_open_provider(
 		return -1;
 
 	const char *text = js_print(json, &len);
-	buf_add_text(&header, "X-Abx-Connection: ");
+	buf_add_text(&header, HEADER_START);
 	base64url_add(&header, text, len);
 	connection->header = buf_take(&header);
 	connection->provider = connection->plugin->manifest->id;
@@ -161,6 +163,14 @@ connection_release(struct connection *connection)
 	}
 	free(connection->reference);
 	*connection = (struct connection){ 0 };
+}
+
+int
+connection_settings(const struct connection *connection, struct settings *settings, struct abx_error *err)
+{
+	auto_json json_object *sent = connection_decode(connection->header + strlen(HEADER_START), err);
+
+	return sent != NULL ? connection_resolve(sent, connection->plugin, settings, err) : -1;
 }
 
 uint64_t

@@ -4,6 +4,8 @@
 #include "cli/command.h"
 #include "engine/catalog.h"
 
+struct settings;
+
 struct connection {
 	struct plugin *plugin;
 	const char *provider;
@@ -31,6 +33,10 @@ struct connection connection_borrow(const struct connection *lender);
 
 void connection_select(struct connection *connection, const char *sandbox_id);
 void connection_release(struct connection *connection);
+
+/* What the engine will give the provider, or why it will refuse.  settings starts zeroed, and is released by the
+ * caller. */
+int connection_settings(const struct connection *connection, struct settings *settings, struct abx_error *err);
 
 /* What the provider's manifest declares and its host adds.  A host that cannot start is left to fail the next call. */
 uint64_t connection_capabilities(const struct connection *connection);

@@ -6,7 +6,7 @@
 
 #include "cli/http.h"
 #include "cli/interrupt.h"
-#include "cli/output.h"
+#include "cli/progress.h"
 #include "cli/transfer.h"
 #include "epp/tar.h"
 #include "epp/tree.h"

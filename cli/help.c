@@ -1,5 +1,5 @@
 /* --help, made from the command tables. */
-#include "cli/command.h"
+#include "cli/help.h"
 
 static void
 print_flags(FILE *stream, const char *title, const struct flag *flags)

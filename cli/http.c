@@ -446,6 +446,17 @@ http_send(const struct connection *connection, const struct http_request *reques
 }
 
 int
+http_send_once(const struct invocation *inv, const char *sandbox, const struct http_request *request,
+    json_object **ret_answer, struct abx_error *err)
+{
+	auto_connection struct connection connection = { 0 };
+
+	if (connection_open(&connection, inv, sandbox, err) < 0)
+		return -1;
+	return http_send(&connection, request, ret_answer, err);
+}
+
+int
 http_clean_up(const struct connection *connection, const char *route, struct abx_error *err)
 {
 	const struct http_request request = { "DELETE", route, .grace_ms = GRACE_CLEANUP_MS };

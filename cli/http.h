@@ -59,6 +59,12 @@ int http_send(const struct connection *connection, const struct http_request *re
 #define http_call(connection, ret_answer, err, ...) \
 	http_send(connection, &(struct http_request){ .method = __VA_ARGS__ }, ret_answer, err)
 
+/* A whole exchange over a connection of its own; inv and sandbox are as for connection_open. */
+int http_send_once(const struct invocation *inv, const char *sandbox, const struct http_request *request,
+    json_object **ret_answer, struct abx_error *err);
+#define http_ask(inv, sandbox, ret_answer, err, ...) \
+	http_send_once(inv, sandbox, &(struct http_request){ .method = __VA_ARGS__ }, ret_answer, err)
+
 /* DELETE, even after an interrupt. */
 int http_clean_up(const struct connection *connection, const char *route, struct abx_error *err);
 

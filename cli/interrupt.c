@@ -9,6 +9,7 @@
 /* timeout(1) and a closing terminal both signal twice at once; only a later signal means "skip the clean-up". */
 #define INSIST_AFTER_MS 1000
 #define WAKE_WORKER SIGURG
+#define READ_SIZE (64 * KIB)
 
 static const int stop_signals[] = { SIGINT, SIGTERM, SIGHUP };
 
@@ -128,6 +129,16 @@ interruptible_read(int fd, void *bytes, size_t capacity)
 			return n;
 	}
 	return -1;
+}
+
+ssize_t
+interruptible_append(int fd, struct buf *buf)
+{
+	ssize_t len = interruptible_read(fd, buf_reserve(buf, READ_SIZE), READ_SIZE);
+
+	if (len > 0)
+		buf->len += len;
+	return len;
 }
 
 int

@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 
+#include "epp/buf.h"
 #include "epp/error.h"
 
 void interrupt_init(void);
@@ -32,6 +33,9 @@ int interrupt_await(int fd, short events, int ms);
 /* read and write_all for a descriptor that may block.  They fail with ECANCELED when the thread should stop. */
 ssize_t interruptible_read(int fd, void *bytes, size_t capacity);
 int interruptible_write(int fd, const void *bytes, size_t len);
+
+/* One such read, onto the end of a buffer. */
+ssize_t interruptible_append(int fd, struct buf *buf);
 
 struct worker {
 	void (*work)(void *arg);

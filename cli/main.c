@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "cli/cmd.h"
+#include "cli/help.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
 #include "cli/trace.h"

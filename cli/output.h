@@ -1,6 +1,8 @@
 /* What abx itself says, as text or as JSON.  All text is made safe for a terminal here. */
 #pragma once
 
+#include <stdio.h>
+
 #include "epp/js.h"
 
 extern struct output {
@@ -15,13 +17,11 @@ void output_line(const char *format, ...) printf_like(1);
 /* A confirmation, which --quiet hides.  In JSON it also has the members of extra, which may be NULL. */
 void output_success(json_object *extra, const char *format, ...) printf_like(2);
 
-/* One object, and an array of objects with the same keys.  As text, keys are titles. */
+/* One object.  As text, its keys are titles. */
 void output_record(json_object *record);
-void output_table(json_object *rows);
-void output_table_or(json_object *rows, const char *if_empty); /* which is for text only, and may be NULL */
 
-/* A cell for a count of bytes, or for null: 1.5G as text. */
-json_object *output_size(json_object *bytes);
+/* A value as one line of text, in which null is nothing; newly allocated. */
+char *output_cell(json_object *value);
 
 /* A line on stderr, in every mode. */
 void output_notice(const char *format, ...) printf_like(1);
@@ -33,13 +33,3 @@ void output_facts(json_object *facts);
 /* Ask on stderr.  ABX_TRUST for a no, or if nobody can be asked. */
 int output_confirm(const char *question, struct abx_error *err);
 bool output_can_ask(void);
-
-/* A byte count on stderr, if that is a terminal and the work takes long enough. */
-struct progress {
-	const char *verb, *name;
-	int64_t bytes, next_ms;
-	bool shown;
-};
-
-void progress_add(struct progress *progress, size_t bytes);
-void progress_clear(struct progress *progress);

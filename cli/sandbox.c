@@ -63,6 +63,14 @@ sandbox_discard(const struct connection *connection)
 }
 
 int
+sandbox_kill(const struct connection *connection, struct abx_error *err)
+{
+	bool is_unknown = http_call(connection, NULL, err, "GET", "") < 0 && err->code == ABX_NO_SANDBOX;
+
+	return http_call(connection, NULL, err, "DELETE", "") < 0 ? -1 : !is_unknown;
+}
+
+int
 sandbox_renew(const struct connection *connection, int64_t lifetime_s, int grace_ms, struct abx_error *err)
 {
 	auto_json json_object *body = js_object(JS_INT("timeout", lifetime_s));
@@ -88,5 +96,6 @@ renew_lease(void *arg)
 int
 lease_start(struct lease *lease, struct abx_error *err)
 {
-	return worker_start(&lease->worker, renew_lease, lease, err);
+	return connection_has(lease->connection, EPP_TIMEOUT) ? worker_start(&lease->worker, renew_lease, lease, err)
+							      : 0;
 }

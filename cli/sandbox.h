@@ -16,6 +16,9 @@ int sandbox_create_as(
 /* Delete the selected sandbox, even after an interrupt.  A failure is a notice. */
 void sandbox_discard(const struct connection *connection);
 
+/* Delete it at the user's word.  Returns 0 if there was none, which the API alone does not tell, and else 1. */
+int sandbox_kill(const struct connection *connection, struct abx_error *err);
+
 /* Have it end that long from now.  grace_ms is as in struct http_request. */
 int sandbox_renew(const struct connection *connection, int64_t lifetime_s, int grace_ms, struct abx_error *err);
 
@@ -26,4 +29,5 @@ struct lease {
 	int64_t seconds; /* 0 if the provider does not tell */
 };
 
+/* Where the provider cannot renew a sandbox, this does nothing. */
 int lease_start(struct lease *lease, struct abx_error *err);

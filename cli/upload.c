@@ -3,8 +3,10 @@
 #include <sys/stat.h>
 
 #include "cli/http.h"
+#include "cli/input.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
+#include "cli/progress.h"
 #include "cli/transfer.h"
 #include "epp/tar.h"
 #include "epp/text.h"
@@ -162,8 +164,7 @@ upload_open(const struct connection *connection, int fd, const char *local, cons
 int
 upload(const struct connection *connection, const char *local, const char *remote, struct abx_error *err)
 {
-	auto_fd int fd =
-	    streq(local, "-") ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(local, O_RDONLY | O_CLOEXEC);
+	auto_fd int fd = input_open(local);
 
 	if (fd < 0)
 		return error_file(err, "upload %s: cannot open it", local);

@@ -22,7 +22,8 @@ tests_unit_units_SOURCES = \
 	tests/unit/test_mux.c \
 	tests/unit/test_protocol.c \
 	tests/unit/test_schema.c \
-	tests/unit/test_settings.c cli/settings/dotenv.c cli/settings/settings.c cli/settings/toml_edit.c \
+	tests/unit/test_settings.c cli/path.c cli/rewrite.c \
+	cli/settings/dotenv.c cli/settings/settings.c cli/settings/toml_edit.c \
 	tests/unit/test_tar.c \
 	tests/unit/test_text.c \
 	tests/unit/test_tree.c \

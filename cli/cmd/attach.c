@@ -9,6 +9,7 @@
 #include "cli/cmd.h"
 #include "cli/http.h"
 #include "cli/interrupt.h"
+#include "cli/job.h"
 #include "cli/websocket.h"
 #include "epp/text.h"
 
@@ -136,7 +137,7 @@ handle_attach(struct invocation *inv, struct abx_error *err)
 	if (websocket.close_code != WEBSOCKET_NORMAL)
 		return error_set(err, ABX_EXECUTION, "the terminal was closed: %s", reason);
 	return has_prefix(reason, "exit ") && text_to_int(reason + strlen("exit "), &exit_code)
-	    ? (int)(exit_code & 0xff)
+	    ? job_exit_status(exit_code)
 	    : 0;
 }
 

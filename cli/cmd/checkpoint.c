@@ -1,8 +1,8 @@
 /* abx checkpoint and abx sandbox fork. */
 #include "cli/cmd.h"
 #include "cli/http.h"
+#include "cli/named.h"
 #include "cli/output.h"
-#include "cli/recipe.h"
 
 static int
 handle_create(struct invocation *inv, struct abx_error *err)
@@ -24,56 +24,22 @@ handle_create(struct invocation *inv, struct abx_error *err)
 static int
 handle_list(struct invocation *inv, struct abx_error *err)
 {
-	auto_connection struct connection connection = { 0 };
-	auto_json json_object *answer = NULL;
-	auto_json json_object *rows = js_array();
-
-	if (connection_open(&connection, inv, NULL, err) < 0 ||
-	    http_call(&connection, &answer, err, "GET", "/checkpoints") < 0)
-		return -1;
-	js_foreach (item, js_get(answer, "checkpoints"))
-		js_append(rows,
-		    js_object(JS_REF("Name", js_get(item, "name")), JS_REF("Created", js_get(item, "created_at")),
-			JS_REF("Sandbox", js_get(item, "sandbox_id")), JS_REF("Memory", js_get(item, "memory")),
-			JS_OWN("Size", output_size(js_get(item, "size")))));
-	output_table_or(rows, "No checkpoints found");
-	return 0;
-}
-
-/* A prepared template may have stood over one of the provider's own, other than the base that all have. */
-static bool
-uncovers_template(const struct connection *connection, const char *name)
-{
-	auto_json json_object *answer = NULL;
-	struct abx_error only_a_hint;
-
-	return !streq(name, "base") && http_call(connection, &answer, &only_a_hint, "GET", "/templates") == 0 &&
-	    recipe_find(js_get(answer, "templates"), name) != NULL;
-}
-
-int
-cmd_delete_named(const struct invocation *inv, const char *kind, struct abx_error *err)
-{
-	auto_connection struct connection connection = { 0 };
-	auto_free char *name = http_escape(operand(inv, 0));
-	auto_free char *route = xformat("/%ss/%s", kind, name);
-
-	if (!is_set(name) || strspn(name, ".") == strlen(name))
-		return error_set(err, ABX_BAD_VALUE, "\"%s\" cannot name a %s", name, kind);
-	if (connection_open(&connection, inv, NULL, err) < 0 || http_call(&connection, NULL, err, "DELETE", route) < 0)
-		return -1;
-	if (streq(kind, "template") && uncovers_template(&connection, operand(inv, 0)))
-		output_success(
-		    NULL, "Deleted the prepared template %s; the provider's own of that name remains", operand(inv, 0));
-	else
-		output_success(NULL, "Deleted the %s %s", kind, operand(inv, 0));
-	return 0;
+	return named_list(inv, "checkpoint",
+	    COLUMNS(COLUMN("Name", "name"), COLUMN("Created", "created_at"), COLUMN("Sandbox", "sandbox_id"),
+		COLUMN("Memory", "memory"), SIZE_COLUMN("Size", "size")),
+	    err);
 }
 
 static int
 handle_remove(struct invocation *inv, struct abx_error *err)
 {
-	return cmd_delete_named(inv, "checkpoint", err);
+	auto_connection struct connection connection = { 0 };
+
+	if (connection_open(&connection, inv, NULL, err) < 0 ||
+	    named_delete(&connection, "checkpoint", operand(inv, 0), err) < 0)
+		return -1;
+	output_success(NULL, "Deleted the checkpoint %s", operand(inv, 0));
+	return 0;
 }
 
 static int

@@ -1,54 +1,17 @@
 /* abx sandbox code, and abx sandbox context. */
-#include <fcntl.h>
 #include <signal.h>
 
 #include "cli/cmd.h"
 #include "cli/http.h"
+#include "cli/input.h"
 #include "cli/interrupt.h"
 #include "cli/job.h"
 #include "cli/output.h"
-#include "epp/text.h"
+#include "cli/table.h"
 
 #define SOURCE_MAX (16 * MIB) /* what the engine takes in one request */
-#define READ_SIZE (64 * KIB)
 
 #define LANGUAGE_FLAG FLAG("language", 'l', FLAG_TEXT, "NAME", "python (the default), javascript or bash")
-
-/* bash would take a byte order mark, and the CR of each CRLF, for part of a word. */
-static json_object *
-without_windows_marks(struct buf *source)
-{
-	char *text = buf_text(source);
-	size_t len = 0;
-
-	for (size_t i = has_prefix(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0; i < source->len; i++)
-		if (text[i] != '\r' || text[i + 1] != '\n')
-			text[len++] = text[i];
-	return js_string_len(text, len);
-}
-
-static json_object *
-read_source(const char *path, struct abx_error *err)
-{
-	const char *name = path != NULL ? path : "stdin";
-	auto_fd int fd = path != NULL ? open(path, O_RDONLY | O_CLOEXEC) : dup(STDIN_FILENO);
-	auto_buf struct buf source = { 0 };
-	ssize_t len = -1;
-
-	while (fd >= 0 && source.len <= SOURCE_MAX &&
-	    (len = interruptible_read(fd, buf_reserve(&source, READ_SIZE), READ_SIZE)) > 0)
-		source.len += len;
-	if (len < 0) {
-		error_file(err, "cannot read %s", name);
-		return NULL;
-	}
-	if (len > 0 || !utf8_valid(source.data, source.len)) {
-		error_set(
-		    err, ABX_BAD_VALUE, "%s is %s", name, len > 0 ? "over the limit of 16 MiB" : "not UTF-8 text");
-		return NULL;
-	}
-	return without_windows_marks(&source);
-}
 
 /* --language, or else what the file's name suggests; NULL leaves it to the engine. */
 static const char *
@@ -77,10 +40,11 @@ make_request(struct invocation *inv, struct abx_error *err)
 		return NULL;
 	}
 
-	json_object *source = code != NULL ? js_string(code) : read_source(file, err);
+	auto_free char *source =
+	    code != NULL ? xstrdup(code) : input_text(file != NULL ? file : "-", SOURCE_MAX, ABX_BAD_VALUE, err);
 	if (source == NULL)
 		return NULL;
-	return js_object(JS_OWN("code", source), JS_STR("language", choose_language(inv)),
+	return js_object(JS_STR("code", source), JS_STR("language", choose_language(inv)),
 	    JS_STR("mode", in_default ? "default-context" : NULL), JS_STR("context_id", in_default ? NULL : context),
 	    JS_REF("timeout", flag_value(inv, "timeout")), JS_REF("envs", flag_value(inv, "env")));
 }
@@ -144,12 +108,10 @@ handle_code(struct invocation *inv, struct abx_error *err)
 static int
 handle_create(struct invocation *inv, struct abx_error *err)
 {
-	auto_connection struct connection connection = { 0 };
 	auto_json json_object *body = js_object(JS_REF("language", flag_value(inv, "language")));
 	auto_json json_object *context = NULL;
 
-	if (connection_open(&connection, inv, operand(inv, 0), err) < 0 ||
-	    http_call(&connection, &context, err, "POST", "/code/contexts", .body = body) < 0)
+	if (http_ask(inv, operand(inv, 0), &context, err, "POST", "/code/contexts", .body = body) < 0)
 		return -1;
 	if (output.json)
 		output_json(context);
@@ -161,31 +123,26 @@ handle_create(struct invocation *inv, struct abx_error *err)
 static int
 handle_list(struct invocation *inv, struct abx_error *err)
 {
-	auto_connection struct connection connection = { 0 };
 	auto_json json_object *answer = NULL;
-	auto_json json_object *rows = js_array();
 
-	if (connection_open(&connection, inv, operand(inv, 0), err) < 0 ||
-	    http_call(&connection, &answer, err, "GET", "/code/contexts") < 0)
+	if (http_ask(inv, operand(inv, 0), &answer, err, "GET", "/code/contexts") < 0)
 		return -1;
-	js_foreach (context, js_get(answer, "contexts"))
-		js_append(rows,
-		    js_object(JS_REF("id", js_get(context, "contextId")),
-			JS_REF("language", js_get(context, "language")),
-			JS_REF("pending", js_get(context, "pending"))));
-	output_table(output.json ? js_get(answer, "contexts") : rows);
+	if (output.json)
+		output_json(js_get(answer, "contexts"));
+	else
+		table_print_columns(js_get(answer, "contexts"),
+		    COLUMNS(COLUMN("id", "contextId"), COLUMN("language", "language"), COLUMN("pending", "pending")),
+		    NULL);
 	return 0;
 }
 
 static int
 change_context(struct invocation *inv, const char *method, const char *rest, const char *done, struct abx_error *err)
 {
-	auto_connection struct connection connection = { 0 };
 	auto_free char *escaped = http_escape(operand(inv, 1));
 	auto_free char *route = xformat("/code/contexts/%s%s", escaped, rest);
 
-	if (connection_open(&connection, inv, operand(inv, 0), err) < 0 ||
-	    http_call(&connection, NULL, err, method, route) < 0)
+	if (http_ask(inv, operand(inv, 0), NULL, err, method, route) < 0)
 		return -1;
 	output_success(NULL, "%s context %s", done, operand(inv, 1));
 	return 0;

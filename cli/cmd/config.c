@@ -4,11 +4,13 @@
 
 #include "cli/cmd.h"
 #include "cli/connection.h"
+#include "cli/input.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
 #include "cli/settings/layers.h"
 #include "cli/settings/settings.h"
 #include "cli/settings/toml_edit.h"
+#include "cli/table.h"
 #include "epp/text.h"
 
 #define MASK "****"
@@ -163,7 +165,7 @@ list(struct invocation *inv, const char *provider, const char *, const char *, s
 
 		js_append(rows, row(setting, provider != NULL ? setting->field->key : key));
 	}
-	output_table(rows);
+	table_print(rows, NULL);
 	return 0;
 }
 
@@ -289,14 +291,12 @@ ask(struct buf *answer, const struct setting *setting, const char *hint, struct 
 static int
 read_input(struct buf *text, struct abx_error *err)
 {
-	ssize_t len;
+	auto_free char *given = input_text("-", VALUE_MAX, ABX_CONFIG, err);
 
-	while ((len = interruptible_read(STDIN_FILENO, buf_reserve(text, KIB), KIB)) > 0)
-		if ((text->len += len) > VALUE_MAX)
-			return error_set(err, ABX_CONFIG, "the value is over the limit of %zu KiB", VALUE_MAX / KIB);
-	if (len < 0)
-		return error_errno(err, ABX_CONFIG, "cannot read stdin");
-	return strlen(buf_text(text)) < text->len ? error_set(err, ABX_CONFIG, "the value has a NUL byte") : 0;
+	if (given == NULL)
+		return -1;
+	buf_add_text(text, given);
+	return 0;
 }
 
 static int

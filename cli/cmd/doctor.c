@@ -1,8 +1,6 @@
 /* abx doctor and abx provider doctor. */
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
 #include "cli/cmd.h"
 #include "cli/http.h"
@@ -10,6 +8,7 @@
 #include "cli/interrupt.h"
 #include "cli/launch.h"
 #include "cli/output.h"
+#include "cli/program.h"
 #include "cli/recipe.h"
 #include "cli/settings/layers.h"
 #include "cli/settings/settings.h"
@@ -75,16 +74,10 @@ check_home(struct report *report)
 static void
 check_git(struct report *report)
 {
-	posix_spawn_file_actions_t actions;
-	int status = -1;
-	pid_t pid;
+	auto_program struct program git = { 0 };
+	struct abx_error interrupted;
 
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-	if (posix_spawnp(&pid, "git", &actions, NULL, (char *[]){ "git", "--version", NULL }, environ) == 0)
-		waitpid(pid, &status, 0);
-	posix_spawn_file_actions_destroy(&actions);
-	if (status == 0)
+	if (program_run(&git, pipecmd_new_args("git", "--version", NULL), &interrupted) == 0)
 		add_row(report, "git", "ok", "it runs", NULL);
 	else
 		add_row(report, "git", "warn", "it does not run, so no provider can be installed from a repository",
@@ -176,9 +169,8 @@ check_engine(struct report *report)
 static int
 check_complete(const struct connection *connection, struct abx_error *err)
 {
-	auto_json json_object *sent = connection_decode(strchr(connection->header, ' ') + 1, err);
 	struct settings settings = { 0 };
-	int status = sent != NULL ? connection_resolve(sent, connection->plugin, &settings, err) : -1;
+	int status = connection_settings(connection, &settings, err);
 
 	settings_release(&settings);
 	return status < 0 ? error_suggest(err, "Run `abx provider config %s init`.", connection->provider) : 0;

@@ -7,6 +7,7 @@
 #include "cli/interrupt.h"
 #include "cli/launch.h"
 #include "cli/output.h"
+#include "cli/table.h"
 #include "engine/home.h"
 #include "engine/options.h"
 
@@ -45,7 +46,7 @@ show_children(json_object *children)
 			JS_REF("Last error", js_get(child, "last_error"))));
 	}
 	output_line("%s", "");
-	output_table(rows);
+	table_print(rows, NULL);
 }
 
 static int

@@ -5,6 +5,7 @@
 #include "cli/cmd.h"
 #include "cli/http.h"
 #include "cli/output.h"
+#include "cli/table.h"
 #include "cli/transfer.h"
 
 #define DEFAULT_FOLDER "/home/user"
@@ -39,17 +40,6 @@ handle_download(struct invocation *inv, struct abx_error *err)
 	return 0;
 }
 
-/* One request about the sandbox that the first operand names. */
-static int
-ask(const struct invocation *inv, const struct http_request *request, json_object **ret_answer, struct abx_error *err)
-{
-	auto_connection struct connection connection = { 0 };
-
-	if (connection_open(&connection, inv, operand(inv, 0), err) < 0)
-		return -1;
-	return http_send(&connection, request, ret_answer, err);
-}
-
 /* The paths of the entries whose names match, one to a line, or in JSON as a member of result. */
 static int
 print_walk(const struct invocation *inv, int64_t depth, const char *pattern, const char *member, struct abx_error *err)
@@ -61,7 +51,7 @@ print_walk(const struct invocation *inv, int64_t depth, const char *pattern, con
 	    js_object(JS_STR("path", folder), JS_OPTIONAL(JS_STR("pattern", pattern)), JS_OWN(member, paths));
 	auto_json json_object *listing = NULL;
 
-	if (ask(inv, &(struct http_request){ "GET", "/files/list", folder, .query = query }, &listing, err) < 0)
+	if (http_ask(inv, operand(inv, 0), &listing, err, "GET", "/files/list", folder, .query = query) < 0)
 		return -1;
 	js_foreach (entry, js_get(listing, "entries"))
 		if (pattern == NULL || fnmatch(pattern, js_as_text(js_get(entry, "name")), 0) == 0)
@@ -77,19 +67,15 @@ print_walk(const struct invocation *inv, int64_t depth, const char *pattern, con
 static int
 handle_list(struct invocation *inv, struct abx_error *err)
 {
-	const struct http_request request = { "GET", "/files/list", .path = flag_text(inv, "path", DEFAULT_FOLDER) };
 	auto_json json_object *listing = NULL;
-	auto_json json_object *rows = js_array();
 
 	if (flag_given(inv, "recursive"))
 		return print_walk(inv, DEPTH_MAX, NULL, "entries", err);
-	if (ask(inv, &request, &listing, err) < 0)
+	if (http_ask(inv, operand(inv, 0), &listing, err, "GET", "/files/list",
+		.path = flag_text(inv, "path", DEFAULT_FOLDER)) < 0)
 		return -1;
-	js_foreach (entry, js_get(listing, "entries"))
-		js_append(rows,
-		    js_object(JS_REF("name", js_get(entry, "name")), JS_REF("type", js_get(entry, "type")),
-			JS_REF("size", js_get(entry, "size"))));
-	output_table(rows);
+	table_print_columns(js_get(listing, "entries"),
+	    COLUMNS(COLUMN("name", "name"), COLUMN("type", "type"), COLUMN("size", "size")), NULL);
 	return 0;
 }
 
@@ -104,10 +90,9 @@ handle_search(struct invocation *inv, struct abx_error *err)
 static int
 handle_stat(struct invocation *inv, struct abx_error *err)
 {
-	const struct http_request request = { "GET", "/files/info", .path = flag_text(inv, "path", NULL) };
 	auto_json json_object *entry = NULL;
 
-	if (ask(inv, &request, &entry, err) < 0)
+	if (http_ask(inv, operand(inv, 0), &entry, err, "GET", "/files/info", .path = flag_text(inv, "path", NULL)) < 0)
 		return -1;
 
 	auto_json json_object *shown = js_object(JS_REF("Name", js_get(entry, "name")),
@@ -123,7 +108,7 @@ handle_mkdir(struct invocation *inv, struct abx_error *err)
 {
 	auto_json json_object *body = js_object(JS_REF("path", flag_value(inv, "path")));
 
-	if (ask(inv, &(struct http_request){ "POST", "/files/mkdir", .body = body }, NULL, err) < 0)
+	if (http_ask(inv, operand(inv, 0), NULL, err, "POST", "/files/mkdir", .body = body) < 0)
 		return -1;
 	output_success(NULL, "Made %s", flag_text(inv, "path", NULL));
 	return 0;
@@ -137,7 +122,7 @@ handle_rm(struct invocation *inv, struct abx_error *err)
 
 	if (!flag_given(inv, "yes") && output_can_ask() && output_confirm(question, err) < 0)
 		return -1;
-	if (ask(inv, &(struct http_request){ "DELETE", "/files", .path = path }, NULL, err) < 0)
+	if (http_ask(inv, operand(inv, 0), NULL, err, "DELETE", "/files", .path = path) < 0)
 		return -1;
 	output_success(NULL, "Removed %s", path);
 	return 0;
@@ -149,7 +134,7 @@ handle_mv(struct invocation *inv, struct abx_error *err)
 	const char *source = flag_text(inv, "source", NULL), *destination = flag_text(inv, "dest", NULL);
 	auto_json json_object *body = js_object(JS_STR("source", source), JS_STR("destination", destination));
 
-	if (ask(inv, &(struct http_request){ "POST", "/files/move", .body = body }, NULL, err) < 0)
+	if (http_ask(inv, operand(inv, 0), NULL, err, "POST", "/files/move", .body = body) < 0)
 		return -1;
 	output_success(NULL, "Moved %s to %s", source, destination);
 	return 0;

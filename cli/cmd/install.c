@@ -7,6 +7,7 @@
 #include "cli/interrupt.h"
 #include "cli/output.h"
 #include "cli/settings/settings.h"
+#include "cli/table.h"
 #include "engine/digest.h"
 #include "engine/home.h"
 #include "engine/sdk_entry.h"
@@ -204,7 +205,7 @@ handle_update(struct invocation *inv, struct abx_error *err)
 
 	int status = all ? update_all(rows, inv) : update(id, add_row(rows, id), inv, err);
 	if (status >= 0)
-		output_table(rows);
+		table_print(rows, NULL);
 	return status;
 }
 

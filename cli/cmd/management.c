@@ -1,15 +1,12 @@
 /* abx provider command list, info and run.  Only running needs the engine. */
-#include <fcntl.h>
-
 #include "cli/cmd.h"
 #include "cli/http.h"
-#include "cli/interrupt.h"
+#include "cli/input.h"
 #include "cli/output.h"
+#include "cli/table.h"
 #include "engine/descriptor.h"
-#include "epp/text.h"
 
 #define INPUT_FILE_MAX (16 * MIB) /* the engine's limit is on the compact form */
-#define READ_SIZE (64 * KIB)
 
 static int
 handle_list(struct invocation *inv, struct abx_error *err)
@@ -27,7 +24,7 @@ handle_list(struct invocation *inv, struct abx_error *err)
 				      JS_REF("Description", js_get(descriptor, "description"))));
 	if (js_count(rows) == 0 && !output.json)
 		output_notice("the provider %s has no management commands", plugin->manifest->id);
-	output_table(rows);
+	table_print(rows, NULL);
 	return 0;
 }
 
@@ -44,10 +41,9 @@ handle_info(struct invocation *inv, struct abx_error *err)
 }
 
 static json_object *
-parse_input(const char *text, size_t len, const char *origin, struct abx_error *err)
+parse_input(const char *text, const char *origin, struct abx_error *err)
 {
-	size_t skipped = has_prefix(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
-	json_object *input = js_parse(text + skipped, len - skipped, err);
+	json_object *input = js_parse(text, strlen(text), err);
 
 	if (input == NULL) {
 		error_recode(err, ABX_CONFIG, "%s", origin);
@@ -56,33 +52,21 @@ parse_input(const char *text, size_t len, const char *origin, struct abx_error *
 	return input;
 }
 
-/* It may be a pipe that fills slowly. */
-static int
-read_input_file(const char *file, struct buf *text, struct abx_error *err)
-{
-	auto_fd int fd = streq(file, "-") ? dup(STDIN_FILENO) : open(file, O_RDONLY | O_CLOEXEC);
-	ssize_t len = -1;
-
-	while (fd >= 0 && (len = interruptible_read(fd, buf_reserve(text, READ_SIZE), READ_SIZE)) > 0)
-		if ((text->len += len) > INPUT_FILE_MAX)
-			return error_set(err, ABX_CONFIG, "%s is over %zu MiB", file, INPUT_FILE_MAX / MIB);
-	return len < 0 ? error_file(err, "cannot read %s", file) : 0;
-}
-
 static json_object *
 read_input(struct invocation *inv, struct abx_error *err)
 {
 	const char *given = flag_text(inv, "input", "{}"), *file = flag_text(inv, "input-file", NULL);
-	auto_buf struct buf text = { 0 };
 
 	if (file == NULL)
-		return parse_input(given, strlen(given), "--input", err);
+		return parse_input(given, "--input", err);
 	if (flag_given(inv, "input")) {
 		error_set(err, ABX_BAD_VALUE, "give --input or --input-file, not both");
 		invocation_misuse(inv, err);
 		return NULL;
 	}
-	return read_input_file(file, &text, err) < 0 ? NULL : parse_input(buf_text(&text), text.len, file, err);
+
+	auto_free char *text = input_text(file, INPUT_FILE_MAX, ABX_CONFIG, err);
+	return text != NULL ? parse_input(text, file, err) : NULL;
 }
 
 /* A result may be any JSON value, and only objects can be parsed: it is read as a member of one. */

@@ -4,13 +4,13 @@
 #include "cli/cmd.h"
 #include "cli/dockerignore.h"
 #include "cli/http.h"
+#include "cli/input.h"
 #include "cli/install/package.h"
 #include "cli/job.h"
 #include "cli/output.h"
 #include "cli/recipe.h"
 #include "cli/sandbox.h"
 #include "cli/transfer.h"
-#include "epp/text.h"
 
 #define SCRIPT_MAX (100 * KIB) /* it travels as one argument */
 #define SCRIPT_TIMEOUT_S 3600
@@ -41,9 +41,8 @@ preparation_release(struct preparation *preparation)
 static int
 take_fingerprint(struct preparation *preparation, struct abx_error *err)
 {
-	struct connection provider = preparation->connection;
+	const struct connection provider = connection_borrow(&preparation->connection);
 
-	provider.reference = NULL; /* its templates, not the sandbox's route */
 	return recipe_fingerprint(
 	    &provider, preparation->recipe, preparation->name, preparation->templates, &preparation->fingerprint, err);
 }
@@ -80,20 +79,16 @@ plan_job(struct job *job, json_object *recipe, int64_t timeout_s, struct abx_err
 		return 0;
 
 	const char *path = js_as_text(js_get(recipe, "script"));
-	size_t len;
-	auto_free char *text = read_file_at(AT_FDCWD, path, SCRIPT_MAX, &len);
+	auto_free char *text = input_text(path, SCRIPT_MAX, ABX_BAD_VALUE, err);
 
-	if (text == NULL && errno != EFBIG)
-		return error_file(err, "cannot read %s", path);
-	if (text == NULL || strlen(text) != len || !utf8_valid(text, len)) {
-		error_set(err, ABX_BAD_VALUE, "%s is not UTF-8 text of at most %zu KiB", path, SCRIPT_MAX / KIB);
-		return error_suggest(err, "Send it with --upload, and run it from a short script.");
-	}
+	if (text == NULL)
+		return err->code == ABX_BAD_VALUE
+		    ? error_suggest(err, "Send it with --upload, and run it from a short script.")
+		    : -1;
 	js_release(&job->request);
 	job->request = js_object(JS_STR("cmd", "/bin/sh"),
-	    JS_OWN("args", js_strings(JS_CHOICES("-c", run_script, "sh", text_as_saved(text)))),
-	    JS_STR("encoding", "base64"), JS_INT("timeout", timeout_s),
-	    JS_OPTIONAL(JS_REF("user", js_get(recipe, "user"))));
+	    JS_OWN("args", js_strings(JS_CHOICES("-c", run_script, "sh", text))), JS_STR("encoding", "base64"),
+	    JS_INT("timeout", timeout_s), JS_OPTIONAL(JS_REF("user", js_get(recipe, "user"))));
 	return 0;
 }
 
@@ -142,7 +137,7 @@ bake(struct preparation *preparation, int64_t timeout_s, struct abx_error *err)
 		return -1;
 
 	/* The create may have pulled the image, and taken long: the inputs are read again. */
-	int status = (renewable && lease_start(&lease, err) < 0) || take_fingerprint(preparation, err) < 0 ||
+	int status = lease_start(&lease, err) < 0 || take_fingerprint(preparation, err) < 0 ||
 		plan_job(&job, preparation->recipe, timeout_s, err) < 0
 	    ? -1
 	    : run_and_save(preparation, &job, err);

@@ -6,23 +6,18 @@
 #include "cli/http.h"
 #include "cli/job.h"
 #include "cli/output.h"
+#include "cli/table.h"
 #include "epp/text.h"
 
 static int
 handle_list(struct invocation *inv, struct abx_error *err)
 {
-	auto_connection struct connection connection = { 0 };
 	auto_json json_object *answer = NULL;
-	auto_json json_object *rows = js_array();
 
-	if (connection_open(&connection, inv, operand(inv, 0), err) < 0 ||
-	    http_call(&connection, &answer, err, "GET", "/processes") < 0)
+	if (http_ask(inv, operand(inv, 0), &answer, err, "GET", "/processes") < 0)
 		return -1;
-	js_foreach (process, js_get(answer, "processes"))
-		js_append(rows,
-		    js_object(JS_REF("pid", js_get(process, "pid")), JS_REF("status", js_get(process, "status")),
-			JS_REF("command", js_get(process, "command"))));
-	output_table(rows);
+	table_print_columns(js_get(answer, "processes"),
+	    COLUMNS(COLUMN("pid", "pid"), COLUMN("status", "status"), COLUMN("command", "command")), NULL);
 	return 0;
 }
 
@@ -45,7 +40,6 @@ signal_number(const char *text)
 static int
 handle_signal(struct invocation *inv, struct abx_error *err)
 {
-	auto_connection struct connection connection = { 0 };
 	int number = signal_number(flag_text(inv, "signal", "TERM"));
 	auto_json json_object *body = js_object(JS_INT("signal", number));
 	auto_free char *route = job_route(operand(inv, 1), "/signal");
@@ -54,8 +48,7 @@ handle_signal(struct invocation *inv, struct abx_error *err)
 		error_set(err, ABX_BAD_VALUE, "--signal takes a signal's number or name, such as 9 or KILL");
 		return invocation_misuse(inv, err);
 	}
-	if (connection_open(&connection, inv, operand(inv, 0), err) < 0 ||
-	    http_call(&connection, NULL, err, "POST", route, .body = body) < 0)
+	if (http_ask(inv, operand(inv, 0), NULL, err, "POST", route, .body = body) < 0)
 		return -1;
 	output_success(NULL, "Sent signal %d to process %s", number, operand(inv, 1));
 	return 0;

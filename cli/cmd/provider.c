@@ -6,6 +6,7 @@
 #include "cli/output.h"
 #include "cli/settings/layers.h"
 #include "cli/settings/settings.h"
+#include "cli/table.h"
 #include "engine/sdk_entry.h"
 
 /* "exec(run,stream) pty" from exec.run, exec.stream and pty. */
@@ -68,7 +69,7 @@ handle_list(struct invocation *, struct abx_error *err)
 			JS_STR("Default", streq(id, chosen) ? "yes" : ""),
 			JS_OPTIONAL(JS_STR("error", intact == NULL && output.json ? fault.msg : NULL))));
 	}
-	output_table(rows);
+	table_print(rows, NULL);
 	return 0;
 }
 
@@ -118,7 +119,7 @@ print_info(const struct plugin *plugin, json_object *info)
 	output_record(record);
 	if (js_count(options) > 0)
 		putchar('\n');
-	output_table(options);
+	table_print(options, NULL);
 }
 
 static int

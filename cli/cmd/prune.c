@@ -2,6 +2,7 @@
 #include "cli/cmd.h"
 #include "cli/http.h"
 #include "cli/output.h"
+#include "cli/table.h"
 
 struct pruning {
 	json_object *body, *rows;
@@ -44,7 +45,7 @@ handle_prune(struct invocation *inv, struct abx_error *err)
 
 	if (status < 0)
 		return -1;
-	output_table_or(rows, status == 0 ? "Nothing to prune" : NULL);
+	table_print(rows, status == 0 ? "Nothing to prune" : NULL);
 	return status != 0 || pruning.failed;
 }
 

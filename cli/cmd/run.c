@@ -83,7 +83,7 @@ handle_run(struct invocation *inv, struct abx_error *err)
 	if (keep)
 		output_notice("keeping %s", connection.reference);
 
-	int status = renewable ? lease_start(&lease, err) : 0;
+	int status = lease_start(&lease, err);
 	if (status == 0)
 		status = use_sandbox(inv, &job, &uploads, &keep, err);
 	worker_stop(&lease.worker);

@@ -1,9 +1,10 @@
 /* abx sandbox create, list, info, kill, pause and resume. */
+#include "cli/sandbox.h"
 #include "cli/cmd.h"
 #include "cli/http.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
-#include "cli/sandbox.h"
+#include "cli/table.h"
 #include "cli/transfer.h"
 
 #define LIST_LIMIT_DEFAULT 20
@@ -136,7 +137,7 @@ handle_list(struct invocation *inv, struct abx_error *err)
 	if (status < 0)
 		return -1;
 	if (js_count(rows) > 0 || status != 0)
-		output_table(rows);
+		table_print(rows, NULL);
 	else
 		output_success(NULL, "No sandboxes found");
 	return status;
@@ -204,7 +205,6 @@ act(struct invocation *inv, const char *route, const char *done, struct abx_erro
 	return 0;
 }
 
-/* The API deletes twice without a word, so only asking first tells a mistyped id from a sandbox. */
 static int
 kill_one(struct invocation *inv, struct abx_error *err)
 {
@@ -213,11 +213,10 @@ kill_one(struct invocation *inv, struct abx_error *err)
 	if (connection_open(&connection, inv, operand(inv, 0), err) < 0)
 		return -1;
 
-	bool is_unknown = http_call(&connection, NULL, err, "GET", "") < 0 && err->code == ABX_NO_SANDBOX;
-	if (http_call(&connection, NULL, err, "DELETE", "") < 0)
+	int killed = sandbox_kill(&connection, err);
+	if (killed < 0)
 		return -1;
-	output_success(
-	    NULL, is_unknown ? "Nothing to kill: there is no sandbox %s" : "Killed %s", connection.reference);
+	output_success(NULL, killed ? "Killed %s" : "Nothing to kill: there is no sandbox %s", connection.reference);
 	return 0;
 }
 

@@ -1,84 +1,14 @@
 /* abx template import, list and rm. */
-#include <fcntl.h>
 #include <fnmatch.h>
-#include <pipeline.h>
-#include <signal.h>
-#include <sys/prctl.h>
 
 #include "cli/cmd.h"
 #include "cli/http.h"
-#include "cli/interrupt.h"
+#include "cli/input.h"
+#include "cli/named.h"
 #include "cli/output.h"
+#include "cli/pull.h"
+#include "cli/recipe.h"
 #include "cli/transfer.h"
-#include "engine/home.h"
-#include "epp/tree.h"
-
-#define COMPLAINT_MAX KIB
-
-static void
-die_with_parent(void *)
-{
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	signal(SIGPIPE, SIG_DFL);
-	dup2(STDOUT_FILENO, STDERR_FILENO);
-}
-
-/* Returns its exit status, with the end of what it said. */
-static int
-run_skopeo(pipecmd *command, struct buf *said)
-{
-	pipeline *run = pipeline_new_commands(command, NULL);
-	char block[KIB];
-	ssize_t len;
-
-	pipecmd_pre_exec(command, die_with_parent, NULL, NULL);
-	pipeline_want_infile(run, "/dev/null");
-	pipeline_want_out(run, -1);
-	pipeline_start(run);
-	while ((len = interruptible_read(fileno(pipeline_get_outfile(run)), block, sizeof(block))) > 0) {
-		buf_add(said, block, len);
-		buf_drop_front(said, said->len - min_size(said->len, COMPLAINT_MAX));
-	}
-	if (len < 0)
-		kill(pipeline_get_pid(run, 0), SIGKILL);
-
-	int status = pipeline_wait(run);
-	pipeline_free(run);
-	return status;
-}
-
-/* Returns the image as an open `docker save` file, which every provider that imports can read. */
-static int
-pull(const char *image, bool insecure, struct abx_error *err)
-{
-	bool has_transport = false;
-	auto_free char *scratch = home_path("pull-XXXXXX");
-	auto_buf struct buf said = { 0 };
-
-	for (const char *const *prefix = JS_CHOICES(
-		 "docker://", "docker-daemon:", "docker-archive:", "containers-storage:", "oci:", "oci-archive:");
-	     *prefix != NULL; prefix++)
-		has_transport |= has_prefix(image, *prefix);
-	if (mkdtemp(scratch) == NULL)
-		return error_file(err, "cannot make %s", scratch);
-
-	auto_free char *file = xformat("%s/image.tar", scratch);
-	pipecmd *command = pipecmd_new_args("skopeo", "copy", "--quiet", NULL);
-	if (insecure)
-		pipecmd_arg(command, "--src-tls-verify=false");
-	pipecmd_argf(command, "%s%s", has_transport ? "" : "docker://", image);
-	pipecmd_argf(command, "docker-archive:%s", file);
-
-	int fd = run_skopeo(command, &said) == 0 ? open(file, O_RDONLY | O_CLOEXEC) : -1;
-	tree_remove(AT_FDCWD, scratch);
-	if (fd >= 0)
-		return fd;
-	error_set(
-	    err, ABX_NO_TEMPLATE, "%s is no file or folder, and skopeo cannot pull it: %s", image, buf_text(&said));
-	return error_suggest(err,
-	    "Check the name. Pulling needs skopeo (sudo apt-get install skopeo), and `skopeo login` for a private "
-	    "image.");
-}
 
 /* A mistyped path must not go to a registry as an image's name. */
 static bool
@@ -90,11 +20,11 @@ looks_like_path(const char *source)
 static int
 open_source(const char *source, bool insecure, struct abx_error *err)
 {
-	int fd = streq(source, "-") ? dup(STDIN_FILENO) : open(source, O_RDONLY | O_CLOEXEC);
+	int fd = input_open(source);
 
 	if (fd >= 0)
 		return fd;
-	return errno == ENOENT && !looks_like_path(source) ? pull(source, insecure, err)
+	return errno == ENOENT && !looks_like_path(source) ? pull_image(source, insecure, err)
 							   : error_file(err, "cannot read %s", source);
 }
 
@@ -122,25 +52,36 @@ handle_import(struct invocation *inv, struct abx_error *err)
 static int
 handle_list(struct invocation *inv, struct abx_error *err)
 {
-	auto_connection struct connection connection = { 0 };
-	auto_json json_object *answer = NULL;
-	auto_json json_object *rows = js_array();
+	return named_list(inv, "template",
+	    COLUMNS(COLUMN("Name", "name"), COLUMN("Created", "created_at"), SIZE_COLUMN("Size", "size"),
+		COLUMN("Ref", "ref")),
+	    err);
+}
 
-	if (connection_open(&connection, inv, NULL, err) < 0 ||
-	    http_call(&connection, &answer, err, "GET", "/templates") < 0)
-		return -1;
-	js_foreach (item, js_get(answer, "templates"))
-		js_append(rows,
-		    js_object(JS_REF("Name", js_get(item, "name")), JS_REF("Created", js_get(item, "created_at")),
-			JS_OWN("Size", output_size(js_get(item, "size"))), JS_REF("Ref", js_get(item, "ref"))));
-	output_table_or(rows, "No templates found");
-	return 0;
+/* A prepared template may have stood over one of the provider's own, other than the base that all have. */
+static bool
+uncovers_template(const struct connection *connection, const char *name)
+{
+	auto_json json_object *answer = NULL;
+	struct abx_error only_a_hint;
+
+	return !streq(name, "base") && http_call(connection, &answer, &only_a_hint, "GET", "/templates") == 0 &&
+	    recipe_find(js_get(answer, "templates"), name) != NULL;
 }
 
 static int
 handle_remove(struct invocation *inv, struct abx_error *err)
 {
-	return cmd_delete_named(inv, "template", err);
+	auto_connection struct connection connection = { 0 };
+	const char *name = operand(inv, 0);
+
+	if (connection_open(&connection, inv, NULL, err) < 0 || named_delete(&connection, "template", name, err) < 0)
+		return -1;
+	if (uncovers_template(&connection, name))
+		output_success(NULL, "Deleted the prepared template %s; the provider's own of that name remains", name);
+	else
+		output_success(NULL, "Deleted the template %s", name);
+	return 0;
 }
 
 static const struct command template_import = {

@@ -40,14 +40,11 @@ read_answer(int fd, struct abx_error *err)
 	auto_buf struct buf line = { 0 };
 
 	while (line.len == 0 || line.data[line.len - 1] != '\n') {
-		ssize_t len = interruptible_read(fd, buf_reserve(&line, 64 * KIB), 64 * KIB);
-
-		if (len <= 0) {
+		if (interruptible_append(fd, &line) <= 0) {
 			error_set(err, ABX_PROVIDER_DIED, "the package ended its process before it had answered");
 			error_suggest(err, "See what it has printed, or ask its author.");
 			return NULL;
 		}
-		line.len += len;
 	}
 	return js_parse(line.data, line.len, err);
 }
@@ -150,10 +147,9 @@ static json_object *
 call_installed(const struct connection *connection, const char *method, bool force, struct abx_error *err)
 {
 	const struct plugin *plugin = connection->plugin;
-	auto_json json_object *sent = connection_decode(strchr(connection->header, ' ') + 1, err);
 	__attribute__((cleanup(settings_release))) struct settings settings = { 0 };
 
-	if (sent == NULL || connection_resolve(sent, plugin, &settings, err) < 0 || plugin_verify(plugin, err) < 0)
+	if (connection_settings(connection, &settings, err) < 0 || plugin_verify(plugin, err) < 0)
 		return NULL;
 
 	auto_json json_object *params = js_object(

@@ -2,13 +2,13 @@
 #include <ctype.h>
 #include <fcntl.h>
 #include <fnmatch.h>
-#include <pipeline.h>
 
 #include "cli/install/consent.h"
 #include "cli/install/package.h"
 #include "cli/install/plan.h"
 #include "cli/install/receipt.h"
 #include "cli/output.h"
+#include "cli/program.h"
 #include "cli/settings/settings.h"
 
 #define NAME_PREFIX "agentbox-provider-"
@@ -72,17 +72,16 @@ look_in_node_path(const char *name)
 static char *
 look_globally(const char *name)
 {
-	pipeline *npm = pipeline_new_command_args("npm", "root", "--global", "--no-update-notifier", NULL);
+	auto_program struct program npm = { 0 };
+	struct abx_error not_found;
 
-	pipecmd_discard_err(pipeline_get_command(npm, 0), true);
-	pipeline_want_infile(npm, "/dev/null");
-	pipeline_want_out(npm, -1);
-	pipeline_start(npm);
+	if (program_run(&npm, pipecmd_new_args("npm", "root", "--global", "--no-update-notifier", NULL), &not_found) !=
+	    0)
+		return NULL;
 
-	const char *line = pipeline_readline(npm);
-	auto_free char *modules = line != NULL ? xcheck(strndup(line, strcspn(line, "\n"))) : NULL;
-	pipeline_free(npm);
-	return modules != NULL ? look_in(modules, name) : NULL;
+	char *modules = buf_text(&npm.out);
+	modules[strcspn(modules, "\n")] = '\0';
+	return look_in(modules, name);
 }
 
 int

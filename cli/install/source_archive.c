@@ -7,7 +7,7 @@
 #include "cli/install/payload.h"
 #include "cli/install/source.h"
 #include "cli/interrupt.h"
-#include "cli/output.h"
+#include "cli/progress.h"
 #include "engine/digest.h"
 #include "engine/manifest.h"
 #include "epp/tar.h"

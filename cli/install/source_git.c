@@ -1,21 +1,12 @@
 /* One commit's files, fetched without a checkout and without anything of the user's git set-up. */
 #include <fcntl.h>
-#include <pipeline.h>
-#include <poll.h>
-#include <signal.h>
-#include <stdio.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
 
 #include "cli/install/payload.h"
 #include "cli/install/source.h"
-#include "cli/interrupt.h"
+#include "cli/program.h"
 #include "epp/tree.h"
 
 #define GIT_TIMEOUT_S 120
-#define LISTING_MAX (16 * MIB)
-#define READ_SIZE (64 * KIB)
-#define COMPLAINT_MAX (64 * KIB)
 
 /* This outranks a repository's .gitattributes, so that `git archive` gives each blob as it is. */
 #define RAW_ATTRIBUTES "* -export-ignore -export-subst -text -eol -ident -filter -working-tree-encoding\n"
@@ -23,27 +14,15 @@
 struct repository {
 	const char *url;
 	const struct fetch *fetch;
-	char *folder, *log;
-	struct buf said; /* the stdout of the last command */
+	char *folder;
+	struct program git; /* with what the last command said */
 };
 
 static void
 repository_release(struct repository *repository)
 {
 	free(repository->folder);
-	free(repository->log);
-	buf_release(&repository->said);
-}
-
-static void
-confine(void *log)
-{
-	struct rlimit size = { 2 * PAYLOAD_MAX, 2 * PAYLOAD_MAX };
-
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	setrlimit(RLIMIT_FSIZE, &size);
-	signal(SIGPIPE, SIG_DFL);
-	dup2(open(log, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600), STDERR_FILENO);
+	program_release(&repository->git);
 }
 
 static void
@@ -78,53 +57,22 @@ git_command(const struct repository *repository, const char *const *args)
 		pass_variable(command, "SSH_AUTH_SOCK", "SSH_AUTH_SOCK");
 	}
 	pipecmd_chdir(command, repository->fetch->scratch);
-	pipecmd_pre_exec(command, confine, NULL, repository->log);
 	return command;
 }
 
-static int
-collect(int fd, struct buf *said, struct abx_error *err)
-{
-	struct pollfd watched[] = { { .fd = fd, .events = POLLIN }, { .fd = interrupt_fd(), .events = POLLIN } };
-	int64_t deadline = monotonic_ms() + (int64_t)GIT_TIMEOUT_S * 1000;
-
-	while (interrupt_check(err) == 0) {
-		int64_t left = deadline - monotonic_ms();
-
-		if (left <= 0)
-			return error_set(err, ABX_INSTALL, "git took more than %d s", GIT_TIMEOUT_S);
-		if (poll(watched, countof(watched), (int)left) > 0 && watched[0].revents != 0 &&
-		    buf_read(said, fd, READ_SIZE) == 0)
-			return 0;
-		if (said->len > LISTING_MAX)
-			return error_set(err, ABX_INSTALL, "it has more than %d files", PAYLOAD_FILES_MAX);
-	}
-	return -1;
-}
-
-/* -1 if git could not be waited for, 1 if it failed; both set err. */
+/* -1 if git had to be stopped, 1 if it failed; both set err. */
 static int
 run_git(struct repository *repository, const char *const *args, struct abx_error *err)
 {
-	pipeline *run = pipeline_new_commands(git_command(repository, args), NULL);
+	int status = program_run(&repository->git, git_command(repository, args), err);
 
-	repository->said.len = 0;
-	pipeline_want_infile(run, "/dev/null");
-	pipeline_want_out(run, -1);
-	pipeline_start(run);
-
-	int status = collect(fileno(pipeline_get_outfile(run)), &repository->said, err);
+	if (status < 0 && err->code == ABX_TOO_LARGE)
+		return error_set(err, ABX_INSTALL, "it has more than %d files", PAYLOAD_FILES_MAX);
 	if (status < 0)
-		kill(pipeline_get_pid(run, 0), SIGKILL);
-	if (pipeline_wait(run) != 0 && status == 0) {
-		size_t len = 0;
-		auto_free char *complaint = read_file_at(AT_FDCWD, repository->log, COMPLAINT_MAX, &len);
-
-		error_set(err, ABX_INSTALL, "git %s failed: %.*s", args[0], (int)len - 1, len > 0 ? complaint : "");
-		status = 1;
-	}
-	pipeline_free(run);
-	return status;
+		return error_recode(err, ABX_INSTALL, "git %s", args[0]);
+	if (status > 0)
+		error_set(err, ABX_INSTALL, "git %s failed: %s", args[0], buf_text(&repository->git.complaint));
+	return status > 0;
 }
 
 #define git(repository, err, ...) run_git(repository, JS_CHOICES(__VA_ARGS__), err)
@@ -155,7 +103,7 @@ fetch_commit(struct repository *repository, json_object *source, struct abx_erro
 	if (status < 0 || git(repository, err, "rev-parse", "--verify", "FETCH_HEAD^{commit}") != 0)
 		return -1;
 
-	char *commit = buf_text(&repository->said);
+	char *commit = buf_text(&repository->git.out);
 	commit[strcspn(commit, "\n")] = '\0';
 	if (source_is_pinned(source) && !streq(commit, ref))
 		return error_set(err, ABX_INSTALL, "the server sent the commit %s instead", commit);
@@ -189,7 +137,7 @@ source_fetch_git(json_object *source, const struct fetch *fetch, struct abx_erro
 		.url = source_text(source, "url"),
 		.fetch = fetch,
 		.folder = xformat("%s/repository", fetch->scratch),
-		.log = xformat("%s/git.log", fetch->scratch),
+		.git = { .timeout_s = GIT_TIMEOUT_S, .file_limit = 2 * PAYLOAD_MAX },
 	};
 	auto_free char *tar = xformat("%s/commit.tar", fetch->scratch);
 
@@ -203,7 +151,7 @@ source_fetch_git(json_object *source, const struct fetch *fetch, struct abx_erro
 			error_set(err, ABX_INSTALL, "the repository has no folder %s", source_text(source, "subdir"));
 			error_suggest(err, "Name the folder that holds abx-provider.toml.");
 		}
-		if (status == 0 && check_listing(&repository.said, err) == 0 &&
+		if (status == 0 && check_listing(&repository.git.out, err) == 0 &&
 		    git(&repository, err, "archive", "-o", tar, tree) == 0)
 			return source_unpack(tar, fetch, err);
 	}

@@ -87,8 +87,8 @@ furnish(struct member *member, const char *template, struct abx_error *err)
 		.seconds = flag_int(fleet.inv, "lease", renewable ? EPP_LIFETIME_DEFAULT_S : UNRENEWABLE_LIFETIME_S) };
 	if (sandbox_create(connection, fleet.inv, template, member->lease.seconds, NULL, err) < 0)
 		return -1;
-	if ((!renewable || lease_start(&member->lease, err) == 0) &&
-	    upload_planned(connection, &fleet.uploads, err) == 0 && interrupt_check(err) == 0)
+	if (lease_start(&member->lease, err) == 0 && upload_planned(connection, &fleet.uploads, err) == 0 &&
+	    interrupt_check(err) == 0)
 		return 0;
 	sandbox_discard(connection);
 	return -1;

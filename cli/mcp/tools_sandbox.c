@@ -2,6 +2,7 @@
 #include "cli/http.h"
 #include "cli/mcp/fleet.h"
 #include "cli/mcp/tools.h"
+#include "cli/sandbox.h"
 
 #define RETAIN_DEFAULT_S 3600
 
@@ -67,20 +68,17 @@ handle_list(struct tool_call *call, struct abx_error *err)
 	return 0;
 }
 
-/* The API deletes twice without a word, so only asking first tells a mistyped id from a sandbox. */
 static int
 handle_kill(struct tool_call *call, struct abx_error *err)
 {
-	auto_free char *text = xformat("Killed %s", call->connection.sandbox_id);
-	struct abx_error absence;
-	bool is_unknown = http_call(&call->connection, NULL, &absence, "GET", "") < 0 && absence.code == ABX_NO_SANDBOX;
+	const char *id = call->connection.sandbox_id;
+	auto_free char *text = xformat("Killed %s", id);
+	int killed = sandbox_kill(&call->connection, err);
 
-	if (http_clean_up(&call->connection, "", err) < 0)
+	if (killed < 0)
 		return -1;
-	if (!fleet_forget(call->connection.sandbox_id) && is_unknown) {
-		*err = absence;
-		return -1;
-	}
+	if (!fleet_forget(id) && !killed)
+		return error_set(err, ABX_NO_SANDBOX, "there is no sandbox %s", id);
 	call_say_text(call, text);
 	return 0;
 }

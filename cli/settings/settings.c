@@ -5,13 +5,13 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "cli/rewrite.h"
 #include "cli/settings/dotenv.h"
 #include "cli/settings/toml_edit.h"
 #include "engine/catalog.h"
 #include "engine/home.h"
 #include "engine/toml.h"
 #include "epp/text.h"
-#include "epp/tree.h"
 
 #define FILE_MAX MIB
 #define DEFAULT_PROVIDER_PATH "core.provider"
@@ -94,9 +94,7 @@ edit_begin(struct edit *edit, const char *name, struct abx_error *err)
 		error_errno(err, ABX_CONFIG, "cannot lock %s", lock_path);
 		return -1;
 	}
-	/* A file that is a symlink stays one. */
-	if ((edit->path = realpath(path, NULL)) == NULL)
-		edit->path = take(&path);
+	edit->path = take(&path);
 	if ((edit->text = settings_read(edit->path, err)) == NULL)
 		return -1;
 	edit->line_end = strstr(edit->text, "\r\n") != NULL ? "\r\n" : "\n";
@@ -106,20 +104,11 @@ edit_begin(struct edit *edit, const char *name, struct abx_error *err)
 static int
 edit_commit(struct edit *edit, struct abx_error *err)
 {
-	const char *name = strrchr(edit->path, '/') + 1;
-	auto_free char *folder = xcheck(strndup(edit->path, name - edit->path));
-	auto_fd int dir = open(folder, O_PATH | O_CLOEXEC);
-	auto_draft struct draft draft = DRAFT_NONE;
-
 	if (streq(buf_text(&edit->result), edit->text))
 		return 0;
 	if (edit->result.len > FILE_MAX)
 		return error_set(err, ABX_CONFIG, "%s would be over the limit of %zu KiB", edit->path, FILE_MAX / KIB);
-	if (dir < 0 || draft_open(&draft, dir, 0600) < 0 ||
-	    write_all(draft.fd, edit->result.data, edit->result.len) < 0 || fsync(draft.fd) < 0 ||
-	    draft_commit(&draft, name) < 0)
-		return error_errno(err, ABX_CONFIG, "cannot write %s", edit->path);
-	return 0;
+	return rewrite_file(edit->path, &edit->result, 0600, err);
 }
 
 /* With only_if, the key must have that text now.  Returns 1 if it was edited. */
