@@ -33,7 +33,8 @@ libexec_abx_abx_cli_SOURCES = \
 	cli/transfer.h \
 	cli/upload.c \
 	cli/websocket.c cli/websocket.h
-libexec_abx_abx_cli_LDADD = $(home_libs) $(CURL_LIBS) $(PIPELINE_LIBS) $(WSLAY_LIBS)
+libexec_abx_abx_cli_LDADD = $(server_libs) $(home_libs) $(COMPRESSION_LIBS) $(CURL_LIBS) \
+	$(PIPELINE_LIBS) $(WSLAY_LIBS)
 
 bashcompletiondir = $(datadir)/bash-completion/completions
 zshcompletiondir = $(datadir)/zsh/site-functions
@@ -44,4 +45,5 @@ include cli/cmd/Makefile.inc
 include cli/install/Makefile.inc
 include cli/settings/Makefile.inc
 include cli/contract/Makefile.inc
+include cli/e2b/Makefile.inc
 include cli/mcp/Makefile.inc

@@ -13,6 +13,7 @@ extern const struct command cmd_config, cmd_provider_config, cmd_doctor, cmd_pro
 extern const struct command cmd_install, cmd_update, cmd_uninstall, cmd_plugin, cmd_add, cmd_remove;
 extern const struct command cmd_checkpoint, cmd_fork, cmd_template, cmd_prepare, cmd_prune;
 extern const struct command cmd_mcp;
+extern const struct command cmd_e2b;
 
 #define ID_OPERAND OPERANDS("ID", 1)
 #define YES_FLAG FLAG("yes", 'y', .help = "Do not ask first")

@@ -170,11 +170,11 @@ attach(struct job *job, struct abx_error *err)
 	return follow(job, &request, false, err);
 }
 
-static bool
-can_reattach(const struct job *job, const struct abx_error *err)
+bool
+job_can_reattach(const struct connection *connection, const struct abx_error *err)
 {
-	return job->route != NULL && connection_has(job->connection, EPP_PROCESS_ATTACH) &&
-	    (err->code == ABX_CONNECTION || err->code == ABX_PROVIDER_DIED || err->code == ABX_PROTOCOL);
+	return (err->code == ABX_CONNECTION || err->code == ABX_PROVIDER_DIED || err->code == ABX_PROTOCOL) &&
+	    connection_has(connection, EPP_PROCESS_ATTACH);
 }
 
 /* The command outlives its provider and the engine, so pick its output up where it broke off. */
@@ -183,7 +183,8 @@ reattach(struct job *job, struct abx_error *err)
 {
 	int64_t deadline = 0;
 
-	for (unsigned seen = ~job->event_count; can_reattach(job, err) && !interrupt_wait(REATTACH_PAUSE_MS);) {
+	for (unsigned seen = ~job->event_count;
+	     job->route != NULL && job_can_reattach(job->connection, err) && !interrupt_wait(REATTACH_PAUSE_MS);) {
 		/* An attempt that got through earns the next break a wait of its own. */
 		if (seen != job->event_count)
 			deadline = monotonic_ms() + REATTACH_FOR_MS;

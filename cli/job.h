@@ -51,5 +51,8 @@ int job_kill(struct job *job);
 /* stdout, stderr and truncated if it collects; exit_code and execution_time if it has ended. */
 json_object *job_result(struct job *job);
 
+/* Whether a command may have outlived this failure, so that attaching again is worth a try. */
+bool job_can_reattach(const struct connection *connection, const struct abx_error *err);
+
 /* "/processes/PID" and then rest, newly allocated. */
 char *job_route(const char *pid, const char *rest);

@@ -26,8 +26,8 @@ static const struct command cmd_abx = {
 	.details = "Try: abx run -- python3 -c 'print(6*7)'\n"
 		   "`abx create` and the commands below it are short for `abx sandbox create` and so on.",
 	.subcommands = SUBCOMMANDS(&cmd_run, &cmd_sandbox, &cmd_checkpoint, &cmd_template, &cmd_prune, &cmd_provider,
-	    &cmd_config, &cmd_doctor, &cmd_mcp, &cmd_plugin, &cmd_create, &cmd_list, &cmd_info, &cmd_kill, &cmd_exec,
-	    &cmd_attach, &cmd_connect, &cmd_upload, &cmd_download),
+	    &cmd_config, &cmd_doctor, &cmd_mcp, &cmd_plugin, &cmd_e2b, &cmd_create, &cmd_list, &cmd_info, &cmd_kill,
+	    &cmd_exec, &cmd_attach, &cmd_connect, &cmd_upload, &cmd_download),
 };
 
 /* Otherwise the first socket would stand in for a closed stream.  Writing to these fails, as it should. */

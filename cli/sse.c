@@ -47,3 +47,13 @@ sse_next(struct sse *sse, json_object **ret_event, struct abx_error *err)
 	}
 	return 0;
 }
+
+int
+sse_finish(struct sse *sse)
+{
+	struct abx_error harmless;
+
+	exchange_finish(sse->exchange, NULL, &harmless);
+	exchange_release(&sse->exchange);
+	return 0;
+}

@@ -19,3 +19,6 @@ void sse_release(struct sse *sse);
 
 /* 1 with the next event's data, 0 when there is no more, and -1 for a failure or an error event. */
 int sse_next(struct sse *sse, json_object **ret_event, struct abx_error *err);
+
+/* After the last event that matters: read the rest, so that the connection can be used again.  Returns 0. */
+int sse_finish(struct sse *sse);

@@ -23,6 +23,6 @@ tests/bench/npm/installed: $(srcdir)/tests/e2e/clients/package.json $(srcdir)/te
 
 # make bench [ROWS="relay create"]
 .PHONY: bench
-bench: all $(bench_programs) $(if $(filter cloud,$(or $(ROWS),cloud)),tests/bench/venv/installed) \
+bench: all $(bench_programs) $(if $(filter cloud gateway,$(or $(ROWS),cloud)),tests/bench/venv/installed) \
 	$(if $(filter opensandbox daytona vercel,$(or $(ROWS),opensandbox)),tests/bench/npm/installed)
 	@/usr/bin/python3 -B $(srcdir)/tests/bench/bench.py $(abs_builddir) $(ROWS)

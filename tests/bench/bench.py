@@ -11,6 +11,7 @@ import rows_code
 import rows_docker
 import rows_engine
 import rows_files
+import rows_gateway
 import rows_kubernetes
 import rows_local
 import rows_mcp
@@ -32,6 +33,7 @@ ROWS = {
     "checkpoint": rows_snapshots.checkpoint,
     "command": rows_local.command,
     "code": rows_code.code,
+    "gateway": rows_gateway.gateway,
     "mcp": rows_mcp.mcp,
     "terminal": rows_local.terminal,
     "files": rows_local.files,
