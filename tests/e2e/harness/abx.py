@@ -14,6 +14,7 @@ from pathlib import Path
 from harness import procs
 from harness.client import Client
 from harness.scripted import Plugin, write_plugin
+from harness.trap import Trap
 
 SANITIZER_VARIABLES = ["ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"]
 
@@ -52,7 +53,9 @@ class Abx:
         self.state = self.home / ".abx"
         self.api = Client(self.state / "engine.json")
         self.started = []
+        self.trap = Trap()
         self.env = {
+            **self.trap.env,
             "HOME": str(self.home),
             "PATH": f"{prefix}/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
             "LANG": "C.UTF-8",
@@ -61,7 +64,7 @@ class Abx:
             "ABX_ALICLOUD_EXPRESS_MANAGEMENT_URL": "http://127.0.0.1:1",
             "ABX_CUBESANDBOX_BASE_URL": "http://127.0.0.1:1",
             "ABX_OPENSANDBOX_BASE_URL": "http://127.0.0.1:1",
-            "ABX_GITHUB_URL": "https://127.0.0.1:1",
+            "ABX_GITHUB_URL": "https://127.0.0.1:1",  # abx gives git no proxy
             "ABX_PROVIDER_REGISTRY": "https://127.0.0.1:1/index.json",
             # Beside ASan, UBSan writes only to stderr; its abort is what reaches the report file.
             "ASAN_OPTIONS": f"log_path={self.reports}/asan:handle_abort=1:quarantine_size_mb=4",
@@ -73,9 +76,8 @@ class Abx:
         self.give(self.root)
 
     def leave_clouds_unconfigured(self):
-        """A dead proxy then stands between them and their default endpoints."""
-        self.env = {name: value for name, value in self.env.items() if not name.startswith("ABX_")}
-        self.env |= dict.fromkeys(["http_proxy", "https_proxy"], "http://127.0.0.1:1")
+        """The trap then stands between them and their default endpoints."""
+        self.env = {name: value for name, value in self.env.items() if not re.match("ABX_(?!GITHUB)", name)}
 
     def give(self, path):
         """Make a tree belong to the user under test."""
@@ -178,9 +180,11 @@ class Abx:
                         pipe.close()
             for pid in self.processes():
                 procs.kill(pid)
+            self.trap.close()
             logs = [*self.reports.iterdir(), *self.state.glob("engine.log*")]
             text = "".join(log.read_text(errors="replace")[-20000:] for log in logs if log.is_file())
             print(text)  # pytest shows it only for a test that failed
             subprocess.run(["chmod", "-fR", "u+rwX", self.root], check=False)
             subprocess.run(["rm", "-rf", self.root], check=True)
         assert not re.search(r"(ERROR|SUMMARY): \w+Sanitizer|runtime error:", text), "a sanitizer made a report"
+        assert not self.trap.caught, f"the test aimed beyond loopback: {self.trap.caught}"
