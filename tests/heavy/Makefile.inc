@@ -1,5 +1,5 @@
 EXTRA_DIST += tests/heavy/boot tests/heavy/cluster tests/heavy/init tests/heavy/system tests/heavy/test_cgroup_v2.py \
-	tests/heavy/threads tests/heavy/under_systemd.py
+	tests/heavy/threads tests/heavy/under_apparmor.py tests/heavy/under_systemd.py
 
 heavy_parts = vm cluster faults threads system fuzz
 .PHONY: check-heavy $(heavy_parts:%=check-heavy-%) clean-heavy

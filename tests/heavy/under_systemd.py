@@ -134,9 +134,28 @@ def test_the_watchdog_replaces_an_engine_that_hangs():
     assert abx("alice", "run", "--", "echo", "back") == "back"
 
 
+def test_the_engine_comes_back_however_often_it_dies():
+    run("systemctl", "start", "abx@alice")
+    write(UNITS / "abx@.service.d/quick.conf", "[Service]\nRestartSec=0\n")
+    for deaths in range(1, 9):
+        os.kill(record("alice")["pid"], signal.SIGKILL)
+        until(lambda n=str(deaths): (show("abx@alice", "NRestarts"), show("abx@alice", "SubState")) == (n, "running"))
+
+
+def test_an_engine_outlives_its_sandboxes_unit_and_counts_them_no_more():
+    write("/etc/abx/engine.conf", "ABX_ENGINE_OPTIONS=--max-sandboxes 1\n")
+    run("systemctl", "start", "abx@alice")
+    abx("alice", "create")
+    run("systemctl", "stop", "abx-sandboxes@alice", check=False)
+    until(lambda: show("abx-sandboxes@alice", "SubState") == "running")
+    assert abx("alice", "run", "--", "echo", "new") == "new"
+
+
 def test_the_socket_unit_fixes_the_port_and_a_credential_the_token():
     write("/etc/credstore/abx.alice.token", TOKEN + "\n")
-    run("systemctl", "start", "abx@alice.socket")
+    run("systemctl", "start", "abx@alice")
+    run("systemctl", "stop", "abx@alice")
+    run("systemctl", "start", "abx@alice.socket", "abx@alice")
     assert status_of(7460, TOKEN) == 200
     assert (record("alice")["port"], record("alice")["token"]) == (7460, TOKEN)
     restart = ThreadPoolExecutor().submit(run, "systemctl", "restart", "abx@alice")
@@ -197,6 +216,7 @@ def test_the_exposure_scores_and_that_a_cloud_provider_still_works():
     abx("carol", "config", "set", "providers.cubesandbox.base_url", f"http://127.0.0.1:{mock.server_port}")
     run("systemctl", "start", "abx@carol")
     assert abx("carol", "--provider", "cubesandbox", "list") == "No sandboxes found"
+    assert "providers/local" in abx("carol", "--provider", "local", "run", "--", "true", check=False).stderr
     assert record("carol")["pid"] == int(show("abx@carol", "MainPID"))
 
 
