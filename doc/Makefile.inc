@@ -9,7 +9,8 @@ CLEANFILES += $(man1_MANS) $(man7_MANS)
 
 # markdown_to_man NAME SECTION
 markdown_to_man = sed -E -e '1s/^\# (.*)/\# NAME\n\n$(1) - \1\n\n\# DESCRIPTION/' -f $(srcdir)/doc/man.sed | \
-	$(LOWDOWN) -s -Tman --out-no-smarty -M title=$(1) -M section=$(2) -M source='$(PACKAGE_STRING)' -M volume=abx
+	$(LOWDOWN) -s -Tman --out-no-smarty -M title=$(1) -M section=$(2) -M source='$(PACKAGE_STRING)' -M volume=abx | \
+	sed -e '/^\.TH/a .nr HY 0' -e '/^\.TH/a .nh' -e '/^\.TH/a .ad l'
 
 man/abx.1: doc/cli.md doc/man.sed libexec/abx/abx-cli$(EXEEXT)
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && { cat $<; printf '\n\043\043 Every command\n'; libexec/abx/abx-cli --help-all; } | \
