@@ -1,8 +1,9 @@
 """The package's AppArmor profile, from inside a booted tree with the user alice. `system` runs this."""
 
 from pathlib import Path
+from subprocess import PIPE, Popen
 
-from under_systemd import abx, as_user, run
+from under_systemd import abx, run
 
 LABEL = "abx (unconfined)"
 
@@ -14,6 +15,6 @@ def test_the_profile_is_loaded_at_boot():
 
 def test_it_covers_each_program_that_makes_a_user_namespace_and_takes_nothing_away():
     assert abx("alice", "run", "--", "cat", "/proc/self/attr/current") == LABEL
-    script = "sleep 5 | $0 & until [ $(cat /proc/$!/comm) = ${0##*/} ]; do :; done; cat /proc/$!/attr/current"
     for program, label in ("abx-layer", LABEL), ("abx-local", "unconfined"):
-        assert as_user("alice", "sh", "-c", script, f"/usr/libexec/abx/providers/local/{program}") == label
+        with Popen([f"/usr/libexec/abx/providers/local/{program}"], stdin=PIPE, user="alice") as waiting:
+            assert Path(f"/proc/{waiting.pid}/attr/current").read_text() == f"{label}\n"

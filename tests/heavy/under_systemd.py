@@ -142,11 +142,12 @@ def test_the_engine_comes_back_however_often_it_dies():
         until(lambda n=str(deaths): (show("abx@alice", "NRestarts"), show("abx@alice", "SubState")) == (n, "running"))
 
 
-def test_an_engine_outlives_its_sandboxes_unit_and_counts_them_no_more():
+@pytest.mark.parametrize("verb", ["restart", "stop"])
+def test_an_engine_outlives_its_sandboxes_unit_and_counts_them_no_more(verb):
     write("/etc/abx/engine.conf", "ABX_ENGINE_OPTIONS=--max-sandboxes 1\n")
     run("systemctl", "start", "abx@alice")
     abx("alice", "create")
-    run("systemctl", "stop", "abx-sandboxes@alice", check=False)
+    run("systemctl", verb, "abx-sandboxes@alice")
     until(lambda: show("abx-sandboxes@alice", "SubState") == "running")
     assert abx("alice", "run", "--", "echo", "new") == "new"
 
@@ -218,6 +219,15 @@ def test_the_exposure_scores_and_that_a_cloud_provider_still_works():
     assert abx("carol", "--provider", "cubesandbox", "list") == "No sandboxes found"
     assert "providers/local" in abx("carol", "--provider", "local", "run", "--", "true", check=False).stderr
     assert record("carol")["pid"] == int(show("abx@carol", "MainPID"))
+
+
+def test_a_purge_leaves_nothing_running_or_enabled():
+    run("systemctl", "enable", "--now", "abx@alice.socket", "abx@alice", "abx-prune@alice.timer")
+    abx("alice", "create")
+    run("dpkg", "--purge", "abx")
+    left = run("systemctl", "list-units", "--plain", "--no-legend", "abx*.service"), list(UNITS.glob("*/abx*"))
+    run("dpkg", "--install", "/abx.deb")
+    assert left == ("", [])
 
 
 def test_the_user_unit():
