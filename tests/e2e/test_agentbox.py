@@ -11,7 +11,7 @@ import textwrap
 import pytest
 from harness import procs
 from harness.client import fails
-from harness.javascript import FIXTURES, certify, needs_node
+from harness.javascript import certify, copy_fixture, needs_node
 from harness.terminal import Terminal
 
 pytestmark = needs_node
@@ -24,7 +24,7 @@ class Package:
     def __init__(self, abx):
         self.abx, self.api = abx, abx.api.using(provider="folders")
         self.folder, self.cloud = abx.work / "node_modules" / NAME, abx.work / "node_modules/cloud"
-        shutil.copytree(FIXTURES / NAME, self.folder, copy_function=shutil.copyfile)
+        copy_fixture(NAME, self.folder)
 
     def declare(self, **members):
         """Change package.json. None takes a member out."""

@@ -75,7 +75,8 @@ def test_the_sdk_sends_the_same_requests(abx, clients, cloud, exchanges):
 
     pop, ours = cloud.pop, [essence(each) for each in exchanges]
     script = [clients / "python", "-B", SCRIPTS / "alibaba_sdk.py"]
-    output_of(abx, *script, "replay", pop.address, pop.key_id, pop.key_secret, input=ours)
+    direct = {"HTTP_PROXY": None}  # the SDK ignores NO_PROXY
+    output_of(abx, *script, "replay", pop.address, pop.key_id, pop.key_secret, input=ours, env=direct)
     assert [essence(each) for each in pop.requests[len(ours) :]] == ours
 
 

@@ -237,7 +237,7 @@ def package(tmp_path):
 
 @pytest.mark.parametrize("granted", [True, False])
 @pytest.mark.parametrize("uid", [NOBODY])
-def test_without_root_dpkg_works_or_doctor_names_the_missing_range(abx, clients, package, granted):
+def test_without_root_dpkg_works_or_doctor_names_the_missing_range(root_with_peers, abx, package, granted):
     """The engine gets a mount namespace with an /etc of its own, so that the host's grants play no part."""
     (etc := abx.root / "etc").mkdir()
     for name in "passwd", "group", "nsswitch.conf":

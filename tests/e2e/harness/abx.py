@@ -59,6 +59,7 @@ class Abx:
             "HOME": str(self.home),
             "PATH": f"{prefix}/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
             "LANG": "C.UTF-8",
+            "SHELL": "/bin/sh",
             "DOCKER_HOST": f"unix://{self.root}/no-docker.sock",
             "ABX_ALICLOUD_EXPRESS_SANDBOX_BASE_URL": "http://127.0.0.1:1",
             "ABX_ALICLOUD_EXPRESS_MANAGEMENT_URL": "http://127.0.0.1:1",

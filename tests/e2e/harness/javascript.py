@@ -19,6 +19,12 @@ def node_is_recent():
 needs_node = pytest.mark.skipif(not node_is_recent(), reason="JavaScript plugins need Node.js 20.10")
 
 
+def copy_fixture(name, target, **options):
+    """The copy can be changed even where the sources are read-only, as in `make distcheck`."""
+    shutil.copytree(FIXTURES / name, target, **options)
+    subprocess.run(["chmod", "-R", "u+w", target], check=True)
+
+
 def certify(abx, target, *flags):
     """The names of the contract's cases, by outcome."""
     process = abx.popen("provider", "test", target, "--json", *flags, env={"TMPDIR": abx.work})

@@ -50,7 +50,8 @@ class Pod:
         if " " in container["image"]:
             self.report(statuses, name, {"waiting": {"reason": "InvalidImageName", "message": "invalid reference"}})
             return False
-        own = ["unshare", "--pid", "--mount-proc", "--kill-child", "sh", "-c", 'echo; exec "$@"', "sh"]
+        script = 'mount -t devpts -o ptmxmode=666 devpts /dev/pts; echo; exec "$@"'
+        own = ["unshare", "--pid", "--mount-proc", "--kill-child", "sh", "-ec", script, "sh"]
         process = self.spawn([*self.entry(self.holder.pid), *own, *container["command"]])
         assert process.stdout.readline() or self.ended, process.stderr.read()
         self.running[name] = int(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text() or 0)
