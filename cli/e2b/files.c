@@ -32,11 +32,64 @@ handle_stat(struct call *call, struct abx_error *err)
 	return read_path(call, &path, err) < 0 ? -1 : reply_entry(call, path, err);
 }
 
+/* The engine's listing, entry by entry: as one tree it would take kilobytes of memory for each. */
+struct listing {
+	struct buf entry, out;
+	size_t count;
+	int depth; /* of braces */
+	bool in_string, escaped;
+};
+
+static int
+convert_entry(struct listing *listing, struct abx_error *err)
+{
+	auto_json json_object *info = js_parse(listing->entry.data, listing->entry.len, err);
+
+	if (info == NULL)
+		return error_recode(err, ABX_INTERNAL, "the engine's listing");
+
+	auto_json json_object *entry = paths_entry(info);
+	buf_add_text(&listing->out, listing->count++ > 0 ? "," : "");
+	js_write(&listing->out, entry);
+	listing->entry.len = 0;
+	return 0;
+}
+
+static int
+convert_entries(struct listing *listing, const char *bytes, size_t len, struct abx_error *err)
+{
+	for (const char *at = bytes; at < bytes + len; at++) {
+		listing->in_string ^= *at == '"' && !listing->escaped;
+		listing->escaped = *at == '\\' && !listing->escaped;
+		listing->depth += *at == '{' && !listing->in_string;
+		if (listing->depth > 1)
+			buf_add_byte(&listing->entry, *at);
+		if (*at == '}' && !listing->in_string && --listing->depth == 1 && convert_entry(listing, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int
+relay_listing(struct call *call, struct exchange *exchange, struct abx_error *err)
+{
+	struct listing listing = { 0 };
+	const void *bytes;
+	ssize_t len;
+
+	call_stream(call, "application/json", -1);
+	buf_add_text(&listing.out, "{\"entries\":[");
+	while ((len = exchange_read(exchange, &bytes, err)) > 0 && convert_entries(&listing, bytes, len, err) == 0 &&
+	    call_write(call, listing.out.data, listing.out.len, err) == 0)
+		listing.out.len = 0;
+	buf_release(&listing.entry);
+	buf_release(&listing.out);
+	return len != 0 ? -1 : call_write(call, "]}", 2, err);
+}
+
 static int
 handle_list(struct call *call, struct abx_error *err)
 {
-	auto_json json_object *answer = NULL;
-	struct buf text = { 0 };
 	int64_t depth = 1;
 	const char *path;
 
@@ -45,17 +98,9 @@ handle_list(struct call *call, struct abx_error *err)
 		return -1;
 
 	auto_free char *query = xformat("depth=%zu", min_size(depth ?: 1, DEPTH_MAX));
-	if (http_call(call->engine, &answer, err, "GET", "/files/list", .path = path, .query = query) < 0)
-		return -1;
-	buf_add_text(&text, "{\"entries\":[");
-	js_foreach (info, js_get(answer, "entries")) {
-		auto_json json_object *entry = paths_entry(info);
-
-		buf_add_text(&text, info_index > 0 ? "," : "");
-		js_write(&text, entry);
-	}
-	buf_add_text(&text, "]}");
-	return call_reply_text(call, 200, "application/json", &text);
+	auto_exchange struct exchange *exchange =
+	    exchange_open(call->engine, err, "GET", "/files/list", .path = path, .query = query);
+	return exchange == NULL ? -1 : relay_listing(call, exchange, err);
 }
 
 static int

@@ -278,6 +278,13 @@ def test_bodies_stream_in_constant_memory(served, box):
         stream.close()
 
 
+def test_a_long_listing_with_names_that_look_like_json(box):
+    names = [f'{n:04}}},{{"name":"\\' for n in range(3000)]
+    box.sh(r"""mkdir empty; seq -f '%04g},{"name":"\' 0 2999 | xargs -d '\n' touch""")
+    assert [entry["name"] for entry in box.unary(FILES + "ListDir", path="~")[1]["entries"]] == [*names, "empty"]
+    assert box.unary(FILES + "ListDir", path="empty") == (200, {"entries": []})
+
+
 def test_watching_in_both_forms(box):
     box.sh("mkdir -p w/sub; touch file")
     assert box.stream(FILES + "WatchDir", path="file").finish() == "invalid_argument"
