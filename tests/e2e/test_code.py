@@ -368,6 +368,20 @@ def test_stateless_python_ends_like_a_script(box):
         assert (result["text"], result["stdout"], box.read("a")) == ("42", "bye\n", b"kept")
 
 
+def test_python_reports_an_error_whatever_the_code_has_used_up_or_shadowed(box):
+    box.write("traceback.py", b"raise SystemExit(9)")
+    assert "Traceback (most recent call last)" in box.post("/code/run", code="1 / 0")["stderr"]
+    hoard = "import os, resource; resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))\nwhile True: os.dup(0)"
+    result = box.post("/code/run", code=hoard)
+    assert (result["exit_code"], result["stderr"]) == (1, "OSError: [Errno 24] Too many open files\n")
+
+
+def test_a_python_value_may_hold_any_character(box):
+    text = "".join(map(chr, range(0x250))) + "😀"
+    code = f"class Value:\n    def __repr__(self): return {text!r}\nValue()"
+    assert box.post("/code/run", code=code)["text"] == text
+
+
 def test_a_corrupt_reply_costs_only_the_context(python):
     for junk in "b'junk\\n'", "b'x' * 3000000":
         with fails("E3003", "bad reply"):

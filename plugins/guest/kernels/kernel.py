@@ -2,17 +2,16 @@
 
 import sys
 
-# A json.py in the working directory is for the user's code to import, not for the kernel.
+# A types.py in the working directory is for the user's code to import, not for the kernel.
 user_path = sys.path[:]
-sys.path[:] = filter(None, user_path)
+own_path = sys.path[:] = list(filter(None, user_path))
 
+# Each stateless run pays for these imports, so they are few.
 import _ast as ast  # noqa: E402
+import _signal as signal  # type: ignore[import-not-found]  # noqa: E402
 import io  # noqa: E402
-import json  # noqa: E402
 import linecache  # noqa: E402
 import os  # noqa: E402
-import signal  # noqa: E402
-import traceback  # noqa: E402
 import types  # noqa: E402
 
 sys.path[:] = user_path
@@ -22,6 +21,7 @@ TEXT_MAX = 256 * 1024
 FIGURES_MAX = 1000
 INTERRUPTED = 128 + signal.SIGINT
 CO_COROUTINE = 0x80
+JSON_ESCAPES = {code: f"\\u{code:04x}" for code in (*range(32), *b'"\\')}
 RICH = b"ABX_CODE_RICH"
 # Jupyter's name for each form that a value may offer, as in _repr_html_.
 FORMS = {
@@ -81,10 +81,25 @@ def execute(source: str, name: str) -> object:
     return evaluate(ast.Expression(last.value), name)
 
 
+def describe(error: BaseException) -> str:
+    frames = error.__traceback__
+    while frames is not None and frames.tb_frame.f_globals is not scope():
+        frames = frames.tb_next
+    path, sys.path = sys.path, own_path[:]
+    try:
+        import traceback
+
+        return "".join(traceback.format_exception(type(error), error, frames))
+    except Exception:  # the code has used up the descriptors, or put a module of its own in the way
+        return f"{type(error).__name__}: {error}\n"
+    finally:
+        sys.path = path
+
+
 def save_error(error: BaseException, text: str, files: Files) -> bool:
     try:
         described = {"name": type(error).__name__, "value": str(error), "traceback": text}
-        files.add("error.json", "application/json", json.dumps(described, ensure_ascii=False))
+        files.add("error.json", "application/json", as_json(described))
     except Exception:  # a full disk, or an exception that cannot be printed
         return False
     return True
@@ -97,10 +112,7 @@ def report(error: BaseException, files: "Files | None" = None) -> int:
             return (error.code or 0) & 0xFF
         text = f"{error.code}\n"
     else:
-        frames = error.__traceback__
-        while frames is not None and frames.tb_frame.f_globals is not scope():
-            frames = frames.tb_next
-        text = "".join(traceback.format_exception(type(error), error, frames))
+        text = describe(error)
     if files is None or not save_error(error, text, files):
         with open(2, "w", encoding="utf-8", errors="backslashreplace", closefd=False) as errors:
             errors.write(text)
@@ -201,13 +213,21 @@ def swap_variables(values: "dict[bytes, bytes | None]") -> "dict[bytes, bytes | 
     return before
 
 
+def as_json(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f'"{key}":{as_json(item)}' for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(as_json, value)) + "]"
+    return f'"{value.translate(JSON_ESCAPES)}"' if isinstance(value, str) else str(value).lower()
+
+
 def serve() -> None:
     os.set_inheritable(CHANNEL_FD, False)
     sys.argv[:] = [""]
     with open(CHANNEL_FD, "rb") as requests, open(CHANNEL_FD, "wb", closefd=False) as replies:
 
         def send(reply: "dict[str, object]") -> None:
-            replies.write(json.dumps(reply, ensure_ascii=False).encode(errors="replace") + b"\n")
+            replies.write(as_json(reply).encode(errors="replace") + b"\n")
             replies.flush()
 
         send({})
