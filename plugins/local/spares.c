@@ -1,11 +1,14 @@
 #include "plugins/local/spares.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "plugins/local/sibling.h"
 #include "plugins/local/store.h"
 
 #define SPARES_MAX 4
+#define FIRST_COMMAND_MS 10
+#define BURST_MS 25
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static size_t count;
@@ -44,11 +47,23 @@ spares_take(const char *layer_id)
 	return fd;
 }
 
+/* Building would slow the new sandbox's first command down, which matters more unless creates come thick and fast. */
+static void
+yield_to_first_command(void)
+{
+	static _Atomic int64_t last_create_ms;
+	int64_t now_ms = monotonic_ms();
+
+	if (now_ms - atomic_exchange(&last_create_ms, now_ms) > BURST_MS)
+		usleep(FIRST_COMMAND_MS * 1000);
+}
+
 void
 spares_refill(const char *layer_id, int (*order)(json_object *origin, struct abx_error *err), json_object *origin)
 {
 	struct abx_error next_create_will_tell;
 
+	yield_to_first_command();
 	pthread_mutex_lock(&lock);
 	int fd = find(layer_id) == count ? order(origin, &next_create_will_tell) : -1;
 	if (fd >= 0) {
