@@ -12,6 +12,8 @@
 static char *folder;
 static int folder_fd = -1;
 static uint64_t serial;
+static struct fifo spares[2];
+static size_t spare_count;
 
 /* The home's symlink to the folder is how the next engine finds it. */
 static char *
@@ -27,6 +29,8 @@ fifo_remove_folder(void)
 	auto_free char *target = realpath(pointer, NULL);
 	struct stat st;
 
+	while (spare_count > 0)
+		fifo_close(&spares[--spare_count]);
 	if (target != NULL && has_prefix(strrchr(target, '/'), FOLDER_PREFIX) && lstat(target, &st) == 0 &&
 	    st.st_uid == geteuid())
 		tree_remove(AT_FDCWD, target);
@@ -55,11 +59,27 @@ make_folder(void)
 	return -1;
 }
 
+static bool
+take_spare(struct fifo *fifo)
+{
+	struct stat st;
+
+	while (spare_count > 0) {
+		*fifo = spares[--spare_count];
+		if (fstat(fifo->fd, &st) == 0 && st.st_nlink > 0)
+			return true;
+		fifo_close(fifo);
+	}
+	return false;
+}
+
 int
 fifo_make(struct fifo *fifo, struct abx_error *err)
 {
-	auto_free char *name = xformat("%" PRIu64, ++serial);
+	if (take_spare(fifo))
+		return 0;
 
+	auto_free char *name = xformat("%" PRIu64, ++serial);
 	/* The folder is made on first use, and again if it vanishes, as logind has it do at log-out. */
 	if (mkfifoat(folder_fd, name, 0600) < 0 &&
 	    ((errno != EBADF && errno != ENOENT) || make_folder() < 0 || mkfifoat(folder_fd, name, 0600) < 0))
@@ -70,16 +90,17 @@ fifo_make(struct fifo *fifo, struct abx_error *err)
 }
 
 void
-fifo_unlink(struct fifo *fifo)
+fifo_close(struct fifo *fifo)
 {
 	if (fifo->path != NULL)
 		unlinkat(folder_fd, strrchr(fifo->path, '/') + 1, 0);
 	free_at(&fifo->path);
+	close_at(&fifo->fd);
 }
 
 void
-fifo_close(struct fifo *fifo)
+fifo_recycle(struct fifo *fifo)
 {
-	fifo_unlink(fifo);
-	close_at(&fifo->fd);
+	if (spare_count < countof(spares))
+		spares[spare_count++] = (struct fifo){ take_fd(&fifo->fd), take(&fifo->path) };
 }

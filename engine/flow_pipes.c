@@ -117,8 +117,6 @@ on_opened(json_object *info, void *arg)
 		close_channels(piped);
 		return;
 	}
-	for (int i = 0; i < EPP_CHANNEL_COUNT; i++)
-		fifo_unlink(&piped->channels[i].fifo);
 	flow->opened = true;
 	set_paused(flow, false);
 	if (flow->sink->opened != NULL)
@@ -158,6 +156,14 @@ check_whole(const struct piped *piped, json_object *result, struct abx_error *er
 }
 
 static void
+recycle_outputs(struct piped *piped)
+{
+	for (struct channel *channel = &piped->channels[EPP_OUT]; channel <= &piped->channels[EPP_ERR]; channel++)
+		if (channel->fifo.fd >= 0 && channel->bytes < (int64_t)BULK_AFTER)
+			fifo_recycle(&channel->fifo);
+}
+
+static void
 on_answer(json_object *result, const struct abx_error *err, void *arg)
 {
 	auto_free struct piped *piped = arg;
@@ -168,6 +174,8 @@ on_answer(json_object *result, const struct abx_error *err, void *arg)
 			drain(&piped->channels[i]);
 	if (err == NULL && check_whole(piped, result, &fault) < 0)
 		err = &fault;
+	if (err == NULL && js_is_bool(js_get(js_get(result, "bytes"), "closed"), true))
+		recycle_outputs(piped);
 	close_channels(piped);
 	if (piped->flow != NULL)
 		op_finish(&piped->flow->op, result, err);

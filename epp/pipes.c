@@ -90,7 +90,7 @@ pipes_run(struct call *call, const struct epp_method *method, struct abx_error *
 	int status = method->run(&call->public, err);
 	call->carried = NULL;
 
-	json_object *counts = js_object();
+	json_object *counts = js_object(JS_BOOL("closed", true));
 	for (int channel = 0; channel < EPP_CHANNEL_COUNT; channel++) {
 		if (pipes.fds[channel] >= 0)
 			js_set(counts, JS_INT(epp_channel_names[channel], pipes.bytes[channel]));

@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import signal
 from http.client import IncompleteRead
 from pathlib import Path
@@ -38,6 +39,18 @@ def test_a_file_round_trips(piped, box, size):
 def test_a_command_round_trips(box):
     stream = box.stream("echo out; echo err >&2; exit 3")
     assert (stream.pid, stream.finish(), stream.text(), stream.text("stderr")) == (7, 3, "out\n", "err\n")
+
+
+def test_only_pipes_that_are_vouched_closed_are_used_again(piped, box):
+    for _ in range(2):
+        box.sh("true")
+    assert len(set(pipe_paths(piped))) == 4
+    piped.on("exec.pipe", "result = {'exit_code': 0, 'bytes': emit(open_pipes(call, pid=7)) | {'closed': True}}")
+    for _ in range(2):
+        box.sh("true")
+    assert len(set(pipe_paths(piped))) == 6
+    shutil.rmtree(pipe_paths(piped)[0].parent)
+    box.sh("true")
 
 
 def test_pipes_are_private_and_go_when_the_call_is_refused(piped, box):

@@ -23,7 +23,7 @@ def leftovers(abx):
     return {
         "processes": len(abx.processes()),
         "descriptors": (len(procs.descriptors(engine)), len(procs.descriptors(provider))),
-        "pipes": os.listdir(pipes) if pipes.exists() else [],
+        "pipes": len(os.listdir(pipes)) if pipes.exists() else 0,
         "folders": len(os.listdir(abx.state / "providers/local/data/sandboxes")),
         "mounts": [line for line in Path("/proc/self/mounts").read_text().splitlines() if str(abx.root) in line],
     }
