@@ -315,13 +315,19 @@ js_remove_item(json_object *array, json_object *item)
 	}
 }
 
+void
+js_set_all(json_object *object, json_object *members)
+{
+	js_foreach_member (member, members)
+		js_set(object, JS_REF(member.key, member.value));
+}
+
 json_object *
 js_copy(json_object *object)
 {
 	json_object *copy = js_object();
 
-	js_foreach_member (member, object)
-		js_set(copy, JS_REF(member.key, member.value));
+	js_set_all(copy, object);
 	return copy;
 }
 

@@ -49,6 +49,7 @@ struct js_member {
 #define js_set(object, ...) ((void)js_set_members(object, JS_MEMBERS(__VA_ARGS__)))
 
 json_object *js_set_members(json_object *object, const struct js_member *members);
+void js_set_all(json_object *object, json_object *members); /* each of another object's */
 struct js_member js_optional(struct js_member member);
 json_object *js_string(const char *text);
 json_object *js_string_len(const char *bytes, size_t len);

@@ -57,18 +57,16 @@ raise_open_files(void)
 }
 
 void
-close_all_but(int a, int b)
+close_unlisted(const int *kept, size_t count)
 {
-	unsigned next = STDERR_FILENO + 1;
-	int kept[] = { a < b ? a : b, a < b ? b : a };
-
-	for (size_t i = 0; i < countof(kept); i++) {
-		if (kept[i] > (int)next)
-			close_range(next, kept[i] - 1, 0);
-		if (kept[i] >= (int)next)
-			next = kept[i] + 1;
+	for (int first = STDERR_FILENO + 1, next; first < INT_MAX; first = next + (next < INT_MAX)) {
+		next = INT_MAX;
+		for (size_t i = 0; i < count; i++)
+			if (kept[i] >= first && kept[i] < next)
+				next = kept[i];
+		if (next > first)
+			close_range(first, next - 1, 0);
 	}
-	close_range(next, ~0U, 0);
 }
 
 int

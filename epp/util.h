@@ -40,8 +40,9 @@ void close_at(int *slot);
 void closedir_at(DIR **slot);
 int take_fd(int *slot);
 
-/* For a forked child: close every descriptor above stderr but these, of which either may be -1. */
-void close_all_but(int a, int b);
+/* For a forked child: close every descriptor above stderr but these, of which any may be -1. */
+#define close_all_but(...) close_unlisted((int[]){ __VA_ARGS__ }, countof(((int[]){ __VA_ARGS__ })))
+void close_unlisted(const int *kept, size_t count);
 
 /* For a process with many calls at once: the usual limit of 1,024 descriptors is too low. */
 void raise_open_files(void);

@@ -97,6 +97,7 @@ libexec_abx_providers_local_abx_guest_SOURCES = \
 	plugins/guest/probe.c plugins/guest/probe.h \
 	plugins/guest/processes.c plugins/guest/processes.h \
 	plugins/guest/reader.c plugins/guest/reader.h \
+	plugins/guest/launch.c plugins/guest/launch.h \
 	plugins/guest/reaper.c plugins/guest/reaper.h \
 	plugins/guest/setup.c plugins/guest/setup.h \
 	plugins/guest/terminal.c plugins/guest/terminal.h \

@@ -3,9 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
-#include <signal.h>
 #include <sys/ioctl.h>
-#include <sys/wait.h>
 
 #include "plugins/guest/reader.h"
 #include "plugins/guest/reaper.h"
@@ -178,7 +176,7 @@ on_report(struct watcher *watcher, uint32_t)
 	struct command *command = container_of(watcher, struct command, report);
 	struct abx_error err;
 
-	if ((command->pid = reaper_read_report(watcher->fd, &err)) == 0)
+	if ((command->pid = launch_read_report(watcher->fd, &err)) == 0)
 		return;
 	if (command->pid < 0) {
 		reader_fail_all(command, &err);
@@ -197,6 +195,7 @@ static void
 on_exited(struct command *command, int status)
 {
 	command->state = COMMAND_EXITED;
+	command->reaper = 0;
 	command->exit_code = reaper_exit_code(status);
 	close_at(&command->input);
 	for (int channel = EPP_OUT; channel <= EPP_ERR; channel++)
@@ -206,7 +205,7 @@ on_exited(struct command *command, int status)
 }
 
 void
-command_child_changed(pid_t pid, int status)
+command_child_exited(pid_t pid, int status)
 {
 	struct command *command, *next;
 
@@ -215,11 +214,9 @@ command_child_changed(pid_t pid, int status)
 			on_report(&command->report, 0);
 
 	TAILQ_FOREACH (command, &commands, entry) {
-		if (command->reaper == pid && WIFSTOPPED(status))
-			kill(pid, SIGCONT);
-		else if (command->reaper == pid)
+		if (command->reaper == pid)
 			command->reaper = 0;
-		if (command->state == COMMAND_RUNNING && command->pid == pid && !WIFSTOPPED(status)) {
+		if (command->state == COMMAND_RUNNING && command->pid == pid) {
 			on_exited(command, status);
 			return;
 		}

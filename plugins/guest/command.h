@@ -50,8 +50,8 @@ job_fn command_exec, command_open_terminal;
 /* Close a terminal, as when a line drops.  It happens by itself when the last reader leaves. */
 void command_hang_up(struct command *command);
 
-/* A child of the guest has ended or stopped, with this wait status. */
-void command_child_changed(pid_t pid, int status);
+/* A process has ended, with this wait status. */
+void command_child_exited(pid_t pid, int status);
 
 struct command *command_find(int64_t pid);
 struct command *command_find_by_key(const char *key);

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 
 #include "epp/text.h"
 #include "plugins/guest/outbox.h"
@@ -112,7 +111,7 @@ static bool
 read_report(struct kernel *kernel)
 {
 	struct abx_error err;
-	pid_t pid = kernel->report.fd >= 0 ? reaper_read_report(kernel->report.fd, &err) : 0;
+	pid_t pid = kernel->report.fd >= 0 ? launch_read_report(kernel->report.fd, &err) : 0;
 
 	if (pid < 0) {
 		kernel->hooks->ended(0, NULL, &err, kernel->arg);
@@ -164,16 +163,14 @@ on_exited(struct kernel *kernel, int exit_code)
 }
 
 void
-kernel_child_changed(pid_t pid, int status)
+kernel_child_exited(pid_t pid, int status)
 {
 	struct kernel *kernel, *next;
 
 	LIST_FOREACH_SAFE (kernel, &kernels, entry, next) {
-		if (kernel->reaper == pid && WIFSTOPPED(status))
-			kill(pid, SIGCONT);
-		else if (kernel->reaper == pid)
+		if (kernel->reaper == pid)
 			kernel->reaper = 0;
-		if (read_report(kernel) && kernel->pid == pid && !WIFSTOPPED(status)) {
+		if (read_report(kernel) && kernel->pid == pid) {
 			on_exited(kernel, reaper_exit_code(status));
 			return;
 		}

@@ -37,5 +37,5 @@ void kernel_send(struct kernel *kernel, const char *code, json_object *env, cons
 /* As Ctrl-C would. */
 void kernel_interrupt(struct kernel *kernel);
 
-/* A child of the guest has ended or stopped, with this wait status. */
-void kernel_child_changed(pid_t pid, int status);
+/* A process has ended, with this wait status. */
+void kernel_child_exited(pid_t pid, int status);

@@ -25,7 +25,7 @@
 #include "plugins/guest/port.h"
 #include "plugins/guest/probe.h"
 #include "plugins/guest/processes.h"
-#include "plugins/guest/setup.h"
+#include "plugins/guest/reaper.h"
 
 #define LISTENER_FD 3
 
@@ -114,6 +114,13 @@ on_connection(struct watcher *listener, uint32_t)
 }
 
 static void
+on_exit_of(pid_t pid, int status)
+{
+	command_child_exited(pid, status);
+	kernel_child_exited(pid, status);
+}
+
+static void
 on_children(struct watcher *signals, uint32_t)
 {
 	struct signalfd_siginfo info;
@@ -121,10 +128,8 @@ on_children(struct watcher *signals, uint32_t)
 
 	if (read(signals->fd, &info, sizeof(info)) < 0)
 		return;
-	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
-		command_child_changed(pid, status);
-		kernel_child_changed(pid, status);
-	}
+	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;)
+		reaper_child_changed(pid, status);
 }
 
 int
@@ -163,6 +168,7 @@ main(int argc, char **argv)
 		err(1, "signalfd");
 
 	poller_init();
+	reaper_init(on_exit_of);
 	watcher_want(&listener, EPOLLIN);
 	watcher_want(&signals, EPOLLIN);
 	poller_run();

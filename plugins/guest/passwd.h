@@ -7,6 +7,7 @@ struct user {
 	char name[64], home[256];
 	uid_t uid;
 	gid_t gid;
+	bool has_groups; /* it is the image's, so /etc/group may list it */
 };
 
 /* USER[:GROUP], each a name or a number, as in a Dockerfile.  A number needs no entry. */

@@ -1,25 +1,20 @@
 /*
- * Each command runs under a subreaper of its own, so all that it starts stays in one tree, setsid or not.  The
- * reaper leaves the command's own process unreaped and exits: the status, and any background job, pass to the guest.
+ * Each command runs under a subreaper of its own, so all that it starts stays in one tree, setsid or not.  If the
+ * command leaves background jobs, the reaper exits and they pass to the guest.  Otherwise it may serve the next
+ * command, since forking one costs half as much as running `true`.
  */
 #pragma once
 
-#include "plugins/guest/setup.h"
+#include "plugins/guest/launch.h"
 
-struct launch {
-	const char *cmd, *cwd;
-	json_object *args, *env;
-	struct user user;
-	int stdio[3];     /* -1 leaves the guest's own, which is /dev/null */
-	bool on_terminal; /* stdio is a terminal, which is to control the command */
-	bool has_channel; /* stdio[0] becomes descriptor 3 instead, and stdin is /dev/null */
-};
+/* changed hears of each exit of a command or a reaper, with its wait status; of a command's, perhaps twice. */
+void reaper_init(void (*changed)(pid_t pid, int status));
 
-/* The reaper's pid, or -1 with errno set.  Its report is complete when *ret_report_fd hangs up. */
+/* For whatever waitpid gives, stopped children included. */
+void reaper_child_changed(pid_t pid, int status);
+
+/* The reaper's pid, or -1 with errno set.  It is this command's until the command has exited. */
 pid_t reaper_start(const struct launch *launch, int *ret_report_fd);
-
-/* The command's pid, 0 if it is too early to tell, or -1 if the command could not start. */
-pid_t reaper_read_report(int report_fd, struct abx_error *err);
 
 /* A wait status, as a shell would give it. */
 int reaper_exit_code(int status);

@@ -42,6 +42,7 @@ find_in_image(const char *wanted, struct user *ret_user, struct abx_error *err)
 
 	if (passwd_find(is_set(wanted) ? wanted : own, ret_user, err) < 0)
 		return -1;
+	ret_user->has_groups = true;
 	if (getuid() == 0)
 		return 0;
 	if (ret_user->uid == getuid()) {
@@ -101,8 +102,7 @@ setup_configure(struct job *job, struct abx_error *err)
 	if (is_set(setup.workdir) && streq(setup.workdir, "."))
 		setup.workdir = own_folder();
 	setup.envs = own_environment();
-	js_foreach_member (variable, envs)
-		js_set(setup.envs, JS_REF(variable.key, variable.value));
+	js_set_all(setup.envs, envs);
 	return find(user, &default_user, err);
 }
 
@@ -126,7 +126,7 @@ setup_become(const struct user *user, struct abx_error *err)
 {
 	if (user->uid == getuid() && user->gid == getgid())
 		return 0;
-	if ((users != NULL ? setgroups(0, NULL) : passwd_set_groups(user)) < 0 ||
+	if ((user->has_groups ? passwd_set_groups(user) : setgroups(0, NULL)) < 0 ||
 	    setresgid(user->gid, user->gid, user->gid) < 0 || setresuid(user->uid, user->uid, user->uid) < 0)
 		return error_errno(err, ABX_EXECUTION, "cannot become the user %s", user->name);
 	return 0;

@@ -163,13 +163,6 @@ add_base_users(json_object *params, bool has_root)
 			   "\", who owns all its files."));
 }
 
-static void
-overlay_envs(json_object *envs, json_object *on_top)
-{
-	js_foreach_member (variable, on_top)
-		js_set(envs, JS_REF(variable.key, variable.value));
-}
-
 static int
 configure_guest(const char *id, json_object *origin, int cancel_fd, struct abx_error *err)
 {
@@ -187,7 +180,7 @@ configure_guest(const char *id, json_object *origin, int cancel_fd, struct abx_e
 		return error_errno(err, ABX_CREATION, "the new sandbox has ended already");
 	if (js_get(origin, "image") == NULL)
 		add_base_users(params, js_as_number(js_get(js_get(origin, "ids"), "own")) == IDS_NONE);
-	overlay_envs(envs, js_get(origin, "envs"));
+	js_set_all(envs, js_get(origin, "envs"));
 
 	auto_json json_object *result = link_call(&link, "configure", params, err);
 	return result == NULL ? error_recode(err, ABX_CREATION, "the new sandbox did not start") : 0;
@@ -273,7 +266,7 @@ find_origin(json_object *params, struct layer *layer, struct abx_error *err)
 	    JS_STR("delta", checkpoint != NULL ? layer->id : NULL),
 	    JS_OPTIONAL(JS_STR("template", is_base ? NULL : template)),
 	    JS_OPTIONAL(JS_REF("cpu", js_get(params, "cpu"))), JS_OPTIONAL(JS_REF("memory", js_get(params, "memory"))));
-	overlay_envs(js_get(origin, "envs"), js_get(params, "envs"));
+	js_set_all(js_get(origin, "envs"), js_get(params, "envs"));
 	return origin;
 }
 

@@ -216,3 +216,29 @@ def test_an_unread_result_outlasts_later_commands(box):
         box.run("true")
     replay = box.attach(stream.pid)
     assert (replay.finish(), replay.text()) == (3, "important\n")
+
+
+def parent_of_a_command(box):
+    return box.sh("echo $PPID")
+
+
+def test_a_reaper_that_serves_again_keeps_nothing_of_the_command_before(box):
+    until(lambda: parent_of_a_command(box) == parent_of_a_command(box))
+    look = "env | sort; pwd; id; umask; ulimit -a; ls /proc/self/fd; grep Sig[BIP] /proc/self/status"
+    before = box.sh(look)
+    box.run("umask 0; ulimit -n 9; kill -TERM $PPID; kill -STOP $PPID", env={"LEFT": "over"}, cwd="/tmp")
+    assert box.sh(look) == before
+
+
+def test_a_timeout_spares_the_background_job_of_an_earlier_command(box):
+    box.sh("sleep 600 &")
+    for _ in range(2):
+        with fails("E3001"):
+            box.sh("sleep 600", timeout=1)
+    until(lambda: sleepers(box) == 1)
+
+
+def test_commands_go_on_after_one_has_killed_all_that_it_may(box):
+    for _ in range(30):
+        box.run("kill -9 -1")
+        assert box.sh("echo alive") == "alive\n"

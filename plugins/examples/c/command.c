@@ -33,10 +33,8 @@ fill_environment(struct strv *envp, json_object *record, json_object *env, const
 	auto_json json_object *merged =
 	    js_object(JS_STR("PATH", getenv("PATH")), JS_REF("EXAMPLE_SANDBOX", js_get(record, "sandbox_id")));
 
-	js_foreach_member (variable, js_get(record, "envs"))
-		js_set(merged, JS_REF(variable.key, variable.value));
-	js_foreach_member (variable, env)
-		js_set(merged, JS_REF(variable.key, variable.value));
+	js_set_all(merged, js_get(record, "envs"));
+	js_set_all(merged, env);
 	js_foreach_member (variable, merged)
 		strv_push(envp, xformat("%s=%s", variable.key, js_as_text(variable.value)));
 	strv_push(envp, xstrdup(mark));
