@@ -382,6 +382,13 @@ def test_a_python_value_may_hold_any_character(box):
     assert box.post("/code/run", code=code)["text"] == text
 
 
+def test_an_interrupt_in_the_middle_of_a_write_leaves_stdout_working(box):
+    for _ in range(5):
+        stream_code(box, "for (;;) process.stdout.write('x')", language="javascript").await_text("x").close()
+        after = stream_code(box, "console.log('later')", language="javascript")
+        assert (after.finish(), after.text()) == (0, "later\n")
+
+
 def test_a_corrupt_reply_costs_only_the_context(python):
     for junk in "b'junk\\n'", "b'x' * 3000000":
         with fails("E3003", "bad reply"):

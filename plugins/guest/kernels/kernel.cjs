@@ -28,18 +28,20 @@ class Output extends Writable {
     this.fd = fd;
   }
 
-  /** @param {Buffer} bytes @param {string} _encoding @param {(error?: Error) => void} done */
-  _write(bytes, _encoding, done) {
+  /** Not through Writable, which an interrupt can leave waiting for ever on a write. @param {any[]} args */
+  write(...args) {
+    const done = typeof args.at(-1) === "function" ? args.pop() : undefined;
+    const bytes = Buffer.from(args[0], args[1] ?? undefined);
     for (let written = 0; written < bytes.length; ) {
       try {
         written += fs.writeSync(this.fd, bytes, written);
       } catch (error) {
         // A child that shares the pipe may have made it non-blocking.
-        const failure = /** @type {NodeJS.ErrnoException} */ (error);
-        if (failure.code !== "EAGAIN") return done(failure);
+        if (Object(error).code !== "EAGAIN") throw error;
       }
     }
-    done();
+    if (done) process.nextTick(done);
+    return true;
   }
 
   /** Later runs need the stream, so ending it only writes. @param {any[]} args */
