@@ -39,6 +39,8 @@ account_new(struct plugin *plugin, json_object *clean, const char *fingerprint, 
 {
 	struct account *account = xalloc(sizeof(*account));
 
+	account->provider = plugin->manifest->id;
+	account->manifest = plugin->manifest;
 	account->launch.plugin = plugin_ref(plugin);
 	account->fingerprint = xstrdup(fingerprint);
 	if (connection_resolve(clean, plugin, &account->launch.settings, err) < 0) {
@@ -121,7 +123,7 @@ account_release(struct account **slot)
 struct child *
 account_session_child(struct account *account)
 {
-	if (account->launch.plugin->manifest->capabilities & EPP_CONCURRENT)
+	if (account->manifest->capabilities & EPP_CONCURRENT)
 		return child_ref(account->child);
 	return child_new(&account->launch);
 }

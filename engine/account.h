@@ -5,6 +5,8 @@
 #include "engine/rbtree.h"
 
 struct account {
+	const char *provider; /* its id */
+	const struct manifest *manifest;
 	struct launch launch;
 	struct child *child; /* for calls that have no session; for all of them if the provider is concurrent */
 	struct hybrid hybrid;

@@ -61,13 +61,9 @@ catalog_receipt(const char *id, struct abx_error *err)
 		return NULL;
 
 	auto_free char *path = home_path("providers/%s/" RECEIPT_NAME, id);
-	size_t len;
-	auto_free char *text = read_file_at(AT_FDCWD, path, RECEIPT_MAX, &len);
-	auto_json json_object *receipt = NULL;
+	auto_json json_object *receipt = js_load(AT_FDCWD, path, RECEIPT_MAX, err);
 	int64_t version;
-	if (text == NULL)
-		error_errno(err, ABX_INTEGRITY, "cannot read it");
-	else if ((receipt = js_parse(text, len, err)) != NULL &&
+	if (receipt != NULL &&
 	    js_read(receipt, err, JS_FIELD("receipt_version", &version, .min = 1, .max = RECEIPT_VERSION)) == 0)
 		return take(&receipt);
 	error_recode(err, ABX_INTEGRITY, "%s", path);

@@ -19,7 +19,7 @@ chore_begin(struct request *req, size_t size, void (*release)(struct chore *chor
 
 	chore->account = account_ref(req->account);
 	chore->child = child_ref(req->child);
-	chore->provider = req->account->launch.plugin->manifest->id;
+	chore->provider = req->account->provider;
 	chore->capabilities = req->child->capabilities;
 	chore->step.chore = chore;
 	chore->release = release;

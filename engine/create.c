@@ -97,8 +97,7 @@ note_place(const struct creation *creation)
 	struct abx_error err;
 
 	if (streq(entry_text(creation->trying, "kind"), FORM_TEMPLATE) &&
-	    names_note_place(creation->trying, creation->account) &&
-	    names_save(creation->account->launch.plugin->manifest->id, &err) < 0)
+	    names_note_place(creation->trying, creation->account) && names_save(creation->account->provider, &err) < 0)
 		log_line("%s", err.msg);
 }
 
@@ -108,14 +107,14 @@ on_created(json_object *record, const struct abx_error *err, void *arg)
 	struct creation *creation = arg;
 	struct abx_error fault;
 	auto_json json_object *sandbox =
-	    err == NULL ? record_sandbox(record, creation->account->launch.plugin->manifest->id, &fault) : NULL;
+	    err == NULL ? record_sandbox(record, creation->account->provider, &fault) : NULL;
 	const char *id = js_as_string(js_get(sandbox, "sandbox_id"));
 
 	if (err != NULL && err->code == ABX_NO_TEMPLATE && creation->trying != NULL) {
 		send_create(creation);
 	} else if (sandbox == NULL) {
 		if (err == NULL)
-			error_recode(&fault, ABX_PROTOCOL, "the provider's answer");
+			rpc_blame(&fault);
 		else if (creation->keyed && !rpc_outcome_unknown(err))
 			ledger_erase(&creation->key);
 		creation_end(creation, NULL, err != NULL ? err : &fault);
@@ -143,7 +142,7 @@ on_late(const struct abx_error *err, void *arg)
 static int
 resolve_name(struct creation *creation, json_object *params, struct abx_error *err)
 {
-	const char *provider = creation->account->launch.plugin->manifest->id, *kind = source_kind(creation);
+	const char *provider = creation->account->provider, *kind = source_kind(creation);
 
 	if (creation->untried == NULL) {
 		if ((creation->untried = names_find(provider, kind, entry_text(params, kind), err)) == NULL)
@@ -276,8 +275,8 @@ check_body(struct request *req, double *ret_request_timeout, struct abx_error *e
 	if (checkpoint != NULL && (stock || (is_set(template) && !streq(template, "base"))))
 		return error_set(err, ABX_BAD_VALUE, "\"checkpoint\" goes with neither \"template\" nor \"stock\"");
 	if (js_count(volumes) > 0 && request_require(req, EPP_VOLUMES, err) < 0)
-		return error_set(err, ABX_UNSUPPORTED, "the provider %s does not support volume_mounts",
-		    req->account->launch.plugin->manifest->id);
+		return error_set(
+		    err, ABX_UNSUPPORTED, "the provider %s does not support volume_mounts", req->account->provider);
 	return checkpoint != NULL ? request_require(req, EPP_CHECKPOINTS, err) : 0;
 }
 

@@ -24,9 +24,7 @@ read_record(struct engine_record *record)
 	struct abx_error ignored;
 	const char *protocol, *token;
 	int64_t pid, port;
-	size_t len;
-	auto_free char *text = read_file_at(AT_FDCWD, path, RECORD_MAX, &len);
-	auto_json json_object *json = text != NULL ? js_parse(text, len, &ignored) : NULL;
+	auto_json json_object *json = js_load(AT_FDCWD, path, RECORD_MAX, &ignored);
 
 	if (js_read(json, &ignored,
 		JS_FIELD("protocol", &protocol, .required = true, .choices = JS_CHOICES(ENGINE_PROTOCOL)),

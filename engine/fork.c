@@ -51,7 +51,7 @@ note_record(struct fork *fork, json_object *record)
 		fork->places_held--;
 		quota_give_back(1);
 	} else {
-		error_recode(&fault, ABX_PROTOCOL, "the provider's answer");
+		rpc_blame(&fault);
 		note_failure(fork, &fault);
 	}
 }

@@ -2,8 +2,6 @@
 
 #include <fcntl.h>
 #include <pwd.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <sys/stat.h>
 
 #include "epp/text.h"
@@ -55,16 +53,12 @@ home_init(struct abx_error *err)
 char *
 home_path(const char *format, ...)
 {
-	char *relative;
 	va_list args;
 
 	va_start(args, format);
-	int len = vasprintf(&relative, format, args);
+	auto_free char *relative = xvformat(format, args);
 	va_end(args);
-
-	char *path = xformat("%s/%s", home, (char *)xcheck(len < 0 ? NULL : relative));
-	free(relative);
-	return path;
+	return xformat("%s/%s", home, relative);
 }
 
 const char *

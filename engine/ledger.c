@@ -13,7 +13,7 @@
 struct ledger_key
 ledger_key(const struct account *account, const char *key, json_object *params)
 {
-	auto_free char *scoped = xformat("%s\n%s\n%s", account->launch.plugin->manifest->id, account->fingerprint, key);
+	auto_free char *scoped = xformat("%s\n%s\n%s", account->provider, account->fingerprint, key);
 	auto_json json_object *request = js_sorted(params);
 
 	js_remove(request, "request_timeout"); /* a retry may well be more patient */

@@ -28,19 +28,12 @@ static json_object *
 load(const char *provider, struct abx_error *err)
 {
 	auto_free char *path = home_path("names/%s.json", provider);
-	size_t len;
-	auto_free char *text = read_file_at(AT_FDCWD, path, NAMES_FILE_MAX, &len);
+	auto_json json_object *file = js_load(AT_FDCWD, path, NAMES_FILE_MAX, err);
 	json_object *entries;
 	int64_t version;
 
-	if (text == NULL && errno == ENOENT)
+	if (file == NULL && err->code == ABX_NO_FILE)
 		return js_object();
-	if (text == NULL) {
-		error_errno(err, ABX_INTERNAL, "cannot read %s", path);
-		return NULL;
-	}
-
-	auto_json json_object *file = js_parse(text, len, err);
 	if (file != NULL &&
 	    js_read(file, err, JS_FIELD("version", &version, .required = true, .min = 1, .max = NAMES_VERSION),
 		JS_FIELD("entries", &entries, .required = true, .shape = JS_OBJECT)) == 0)
@@ -153,7 +146,7 @@ json_object *
 names_reserve(
     const struct account *account, const char *form, const char *kind, const char *name, struct abx_error *err)
 {
-	const char *provider = account->launch.plugin->manifest->id;
+	const char *provider = account->provider;
 	json_object *entries = names_entries(provider, err);
 	auto_free char *intent =
 	    xformat("%s %s %s %s", provider, place_of(account).hex, kind, name != NULL ? name : "");

@@ -53,7 +53,7 @@ read_exit(json_object *result, const struct abx_error *err, int64_t *ret_code, s
 	if (err == NULL &&
 	    js_read(result, fault,
 		JS_FIELD("exit_code", ret_code, .required = true, .min = INT32_MIN, .max = UINT32_MAX)) < 0) {
-		error_recode(fault, ABX_PROTOCOL, "the provider's answer");
+		rpc_blame(fault);
 		return fault;
 	}
 	/* Plugins in Python report death by a signal as its negative. */
@@ -211,7 +211,7 @@ stream_done(json_object *result, const struct abx_error *err, void *arg)
 	err = read_exit(result, err, &exit_code, &fault);
 	if (err == NULL && output->describe != NULL &&
 	    output->describe(result, &(struct buf){ 0 }, &more, &fault) < 0) {
-		error_recode(&fault, ABX_PROTOCOL, "the provider's answer");
+		rpc_blame(&fault);
 		err = &fault;
 	}
 	if (!req->flow.opened) {

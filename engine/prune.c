@@ -59,7 +59,7 @@ on_killed(json_object *, const struct abx_error *err, void *arg)
 {
 	struct prune *prune = (struct prune *)chore_of(arg);
 
-	if (err != NULL && (err->code == ABX_NO_SANDBOX || err->code == ABX_NO_RESOURCE))
+	if (rpc_found_no_sandbox(err))
 		err = NULL;
 	if (err == NULL)
 		roster_remove(prune->chore.account, entry_text(js_at(prune->items, prune->removed), "id"));
@@ -147,7 +147,7 @@ on_page(json_object *result, const struct abx_error *err, void *arg)
 
 	if (page == NULL) {
 		if (err == NULL)
-			error_recode(&fault, ABX_PROTOCOL, "the provider's answer");
+			rpc_blame(&fault);
 		chore_fail(&prune->chore, err != NULL ? err : &fault);
 		return;
 	}
@@ -166,7 +166,7 @@ on_page(json_object *result, const struct abx_error *err, void *arg)
 int
 prune_provider(struct request *req, struct abx_error *err)
 {
-	json_object *entries = names_entries(req->account->launch.plugin->manifest->id, err);
+	json_object *entries = names_entries(req->account->provider, err);
 	bool dry_run = false;
 
 	if (entries == NULL || js_read(req->body, err, JS_FIELD("dry_run", &dry_run)) < 0)

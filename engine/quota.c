@@ -34,7 +34,7 @@ quota_settle(struct abx_error *err)
 json_object *
 quota_default_memory(const struct account *account)
 {
-	bool enforces = account->launch.plugin->manifest->capabilities & EPP_MEMORY;
+	bool enforces = account->manifest->capabilities & EPP_MEMORY;
 
 	return enforces && quota.default_memory_mb > 0 ? js_int(quota.default_memory_mb) : NULL;
 }

@@ -27,7 +27,7 @@ request_record(const struct request *req)
 
 	metrics_count_request(method, route, status, duration_us);
 	log_event(LOG_INFO, "request", LOG_TEXT("method", method), LOG_TEXT("route", route),
-	    LOG_TEXT("provider", req->account != NULL ? req->account->launch.plugin->manifest->id : NULL),
+	    LOG_TEXT("provider", req->account != NULL ? req->account->provider : NULL),
 	    LOG_TEXT("sandbox", req->sandbox_id), LOG_NUMBER("status", status), LOG_TEXT("error", req->error_code),
 	    LOG_NUMBER("duration_us", duration_us));
 }
@@ -63,7 +63,7 @@ request_new_state(struct request *req, size_t size, void (*release)(void *state)
 int
 request_require(struct request *req, uint64_t needs, struct abx_error *err)
 {
-	const struct manifest *manifest = req->account->launch.plugin->manifest;
+	const struct manifest *manifest = req->account->manifest;
 	uint64_t has = req->child != NULL ? req->child->capabilities : manifest->possible;
 
 	if (needs == 0 || (has & needs) != 0)
@@ -74,14 +74,21 @@ request_require(struct request *req, uint64_t needs, struct abx_error *err)
 	    err, ABX_UNSUPPORTED, "the provider %s does not support %s", manifest->id, js_as_string(js_at(names, 0)));
 }
 
+static int
+run_route(struct request *req, struct abx_error *err)
+{
+	if (req->route->call != NULL)
+		return request_call(req, req->route->call, request_params(req), request_answer);
+	return req->route->handle(req, err);
+}
+
 static void
 on_prepared(json_object *, const struct abx_error *err, void *arg)
 {
 	struct request *req = arg;
 	struct abx_error failure;
 
-	if (err == NULL &&
-	    (request_require(req, req->route->needs, &failure) < 0 || req->route->handle(req, &failure) < 0))
+	if (err == NULL && (request_require(req, req->route->needs, &failure) < 0 || run_route(req, &failure) < 0))
 		err = &failure;
 	if (err != NULL)
 		request_fail(req, err);
@@ -215,23 +222,17 @@ request_reply(struct request *req, int status, json_object *body)
 }
 
 void
-request_reply_ok(json_object *, const struct abx_error *err, void *arg)
+request_answer(json_object *result, const struct abx_error *err, void *arg)
 {
-	if (err != NULL)
-		request_fail(arg, err);
-	else
-		request_reply(arg, 200, js_object(JS_BOOL("ok", true)));
-}
-
-void
-request_reply_converted(struct request *req, json_object *result, const struct abx_error *err,
-    json_object *(*convert)(json_object *result, struct abx_error *err))
-{
+	struct request *req = arg;
+	const struct route *route = req->route;
 	struct abx_error fault;
-	json_object *body = err == NULL ? convert(result, &fault) : NULL;
+	json_object *body = NULL;
 
+	if (err == NULL)
+		body = route->convert != NULL ? route->convert(result, &fault) : js_object(JS_BOOL("ok", true));
 	if (body != NULL)
-		request_reply(req, 200, body);
+		request_reply(req, route->status ?: 200, body);
 	else
 		request_fail_answer(req, err, &fault);
 }
@@ -240,16 +241,14 @@ void
 request_fail_answer(struct request *req, const struct abx_error *err, struct abx_error *fault)
 {
 	if (err == NULL)
-		error_recode(fault, ABX_PROTOCOL, "the provider's answer");
+		rpc_blame(fault);
 	request_fail(req, err != NULL ? err : fault);
 }
 
 bool
 request_retry(struct request *req, const struct abx_error *err)
 {
-	/* Many plugins say only "not found", of a sandbox as of a file. */
-	bool maybe_forgotten =
-	    req->envd != NULL ? hybrid_unreached(err) : err->code == ABX_NO_SANDBOX || err->code == ABX_NO_RESOURCE;
+	bool maybe_forgotten = req->envd != NULL ? hybrid_unreached(err) : rpc_found_no_sandbox(err);
 
 	if (!maybe_forgotten || req->session == NULL || req->route->scope != ROUTE_SANDBOX || req->connected ||
 	    req->flow.opened)

@@ -21,6 +21,10 @@ struct route {
 	uint64_t needs; /* any one of these capabilities */
 	/* Reply, start something that will, or return -1.  It runs again if the session has to be rebuilt. */
 	int (*handle)(struct request *req, struct abx_error *err);
+	const char *call; /* instead of a handler: the provider's method, which needs only the sandbox's id */
+	/* For request_answer: the body for the provider's result, or else {"ok":true}; and a status other than 200. */
+	json_object *(*convert)(json_object *result, struct abx_error *err);
+	int status;
 	bool raw_body; /* the handler reads the body itself */
 	/* Optional: refuse the request before the provider hears of it. */
 	int (*check)(struct request *req, struct abx_error *err);
@@ -88,13 +92,9 @@ int request_each_line(struct request *req, struct lines *lines, const char *byte
 /* body is consumed. */
 void request_reply(struct request *req, int status, json_object *body);
 
-/* A completion that answers {"ok":true} or the error. */
-op_done_fn request_reply_ok;
-
-/* Reply with what convert makes of the result, or with the error; a result that convert refuses is the provider's
- * fault. */
-void request_reply_converted(struct request *req, json_object *result, const struct abx_error *err,
-    json_object *(*convert)(json_object *result, struct abx_error *err));
+/* The usual completion: it replies with the error, or as the route says.  What convert refuses is the provider's fault.
+ */
+op_done_fn request_answer;
 
 /* If err says that the provider has forgotten the sandbox, and nothing has happened yet: connect once, and start over.
  */

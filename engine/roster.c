@@ -17,7 +17,7 @@ static json_object *ends;
 static char *
 entry_path(const struct account *account, const char *sandbox_id)
 {
-	return home_path("roster/%s/%s", account->launch.plugin->manifest->id, digest_text(sandbox_id).hex);
+	return home_path("roster/%s/%s", account->provider, digest_text(sandbox_id).hex);
 }
 
 /* Of what the provider is given, which is the same however a client spells the connection. */
@@ -35,9 +35,7 @@ static json_object *
 read_entry(const char *path)
 {
 	struct abx_error not_ours;
-	size_t len;
-	auto_free char *text = read_file_at(AT_FDCWD, path, KIB, &len);
-	auto_json json_object *entry = text != NULL ? js_parse(text, len, &not_ours) : NULL;
+	auto_json json_object *entry = js_load(AT_FDCWD, path, KIB, &not_ours);
 
 	return js_as_number(js_get(entry, "version")) == ROSTER_VERSION ? take(&entry) : NULL;
 }

@@ -92,8 +92,7 @@ decode_connection(struct request *req, struct abx_error *err)
 static int
 find_account(struct request *req, json_object *in_body, const char *named, struct abx_error *err)
 {
-	if (req->account != NULL && in_body == NULL &&
-	    (named == NULL || streq(named, req->account->launch.plugin->manifest->id)))
+	if (req->account != NULL && in_body == NULL && (named == NULL || streq(named, req->account->provider)))
 		return 0;
 	if (decode_connection(req, err) < 0)
 		return -1;

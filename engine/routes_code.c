@@ -140,18 +140,6 @@ convert_context(json_object *context, struct abx_error *err)
 	return js_read(context, err, JS_FIELD("contextId", &id, .required = true)) < 0 ? NULL : js_ref(context);
 }
 
-static void
-reply_created(json_object *result, const struct abx_error *err, void *arg)
-{
-	struct abx_error fault;
-	json_object *context = err == NULL ? convert_context(result, &fault) : NULL;
-
-	if (context != NULL)
-		request_reply(arg, 201, context);
-	else
-		request_fail_answer(arg, err, &fault);
-}
-
 static int
 check_create(struct request *req, struct abx_error *err)
 {
@@ -168,7 +156,7 @@ handle_create(struct request *req, struct abx_error *err)
 	if (read_language(req, &language, err) < 0)
 		return -1;
 	return request_call(
-	    req, "code.context.create", request_params(req, JS_STR("language", language)), reply_created);
+	    req, "code.context.create", request_params(req, JS_STR("language", language)), request_answer);
 }
 
 static json_object *
@@ -179,57 +167,43 @@ convert_list(json_object *result, struct abx_error *err)
 	return contexts == NULL ? NULL : js_object(JS_OWN("contexts", contexts));
 }
 
-static void
-reply_list(json_object *result, const struct abx_error *err, void *arg)
-{
-	request_reply_converted(arg, result, err, convert_list);
-}
-
 static int
-handle_list(struct request *req, struct abx_error *)
-{
-	return request_call(req, "code.context.list", request_params(req), reply_list);
-}
-
-static int
-call_about_context(struct request *req, const char *method, op_done_fn *done, struct abx_error *err)
+call_about_context(struct request *req, const char *method, struct abx_error *err)
 {
 	const char *id;
 
 	if (js_read(req->path, err, JS_FIELD("context", &id, .required = true)) < 0)
 		return -1;
-	return request_call(req, method, request_params(req, JS_STR("context_id", id)), done);
+	return request_call(req, method, request_params(req, JS_STR("context_id", id)), request_answer);
 }
 
-static void
-reply_restarted(json_object *result, const struct abx_error *err, void *arg)
+static json_object *
+convert_restarted(json_object *result, struct abx_error *)
 {
-	if (err != NULL)
-		request_fail(arg, err);
-	else
-		request_reply(arg, 200, js_copy(result));
+	return js_copy(result);
 }
 
 static int
 handle_restart(struct request *req, struct abx_error *err)
 {
-	return call_about_context(req, "code.context.restart", reply_restarted, err);
+	return call_about_context(req, "code.context.restart", err);
 }
 
 static int
 handle_delete(struct request *req, struct abx_error *err)
 {
-	return call_about_context(req, "code.context.delete", request_reply_ok, err);
+	return call_about_context(req, "code.context.delete", err);
 }
 
 const struct route code_routes[] = {
 	{ "POST", "/sandboxes/:id/code/run", ROUTE_SANDBOX, .handle = handle_run, .check = check_run },
 	{ "POST", "/sandboxes/:id/code/stream", ROUTE_SANDBOX, .handle = handle_stream, .check = check_run },
 	{ "POST", "/sandboxes/:id/code/contexts", ROUTE_SANDBOX, EPP_CONTEXT_CREATE, handle_create,
-	    .check = check_create },
-	{ "GET", "/sandboxes/:id/code/contexts", ROUTE_SANDBOX, EPP_CONTEXT_LIST, .handle = handle_list },
-	{ "POST", "/sandboxes/:id/code/contexts/:context/restart", ROUTE_SANDBOX, EPP_CONTEXT_RESTART,
-	    .handle = handle_restart },
+	    .convert = convert_context, .status = 201, .check = check_create },
+	{ "GET", "/sandboxes/:id/code/contexts", ROUTE_SANDBOX, EPP_CONTEXT_LIST, .call = "code.context.list",
+	    .convert = convert_list },
+	{ "POST", "/sandboxes/:id/code/contexts/:context/restart", ROUTE_SANDBOX, EPP_CONTEXT_RESTART, handle_restart,
+	    .convert = convert_restarted },
 	{ "DELETE", "/sandboxes/:id/code/contexts/:context", ROUTE_SANDBOX, EPP_CONTEXT_DELETE,
 	    .handle = handle_delete },
 	{ 0 },

@@ -33,7 +33,7 @@ static int
 handle_shutdown(struct request *req, struct abx_error *)
 {
 	request_new_state(req, 0, stop_engine);
-	request_reply_ok(NULL, NULL, req);
+	request_answer(NULL, NULL, req);
 	return 0;
 }
 

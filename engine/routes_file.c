@@ -111,16 +111,10 @@ handle_unpack(struct request *req, struct abx_error *err)
 			      : transfer_send_body(req, "files.unpack", params, child_call_timeout_ms(req->child), err);
 }
 
-static void
-reply_info(json_object *entry, const struct abx_error *err, void *arg)
-{
-	request_reply_converted(arg, entry, err, record_file_info);
-}
-
 static int
 handle_info(struct request *req, struct abx_error *err)
 {
-	return call_on_path(req, req->query, "files.stat", reply_info, err);
+	return call_on_path(req, req->query, "files.stat", request_answer, err);
 }
 
 static void
@@ -141,13 +135,13 @@ handle_exists(struct request *req, struct abx_error *err)
 static int
 handle_mkdir(struct request *req, struct abx_error *err)
 {
-	return call_on_path(req, req->body, "files.mkdir", request_reply_ok, err);
+	return call_on_path(req, req->body, "files.mkdir", request_answer, err);
 }
 
 static int
 handle_remove(struct request *req, struct abx_error *err)
 {
-	return call_on_path(req, req->query, "files.remove", request_reply_ok, err);
+	return call_on_path(req, req->query, "files.remove", request_answer, err);
 }
 
 static int
@@ -159,7 +153,7 @@ handle_move(struct request *req, struct abx_error *err)
 		JS_FIELD("destination", &destination, .required = true)) < 0)
 		return -1;
 	return request_call(req, "files.move",
-	    request_params(req, JS_STR("source", source), JS_STR("destination", destination)), request_reply_ok);
+	    request_params(req, JS_STR("source", source), JS_STR("destination", destination)), request_answer);
 }
 
 const struct route file_routes[] = {
@@ -168,7 +162,7 @@ const struct route file_routes[] = {
 	{ "GET", "/sandboxes/:id/files/archive", ROUTE_SANDBOX, EPP_FILES_ARCHIVE, .handle = handle_pack },
 	{ "PUT", "/sandboxes/:id/files/archive", ROUTE_SANDBOX, EPP_FILES_ARCHIVE, handle_unpack, .raw_body = true },
 	{ "GET", "/sandboxes/:id/files/list", ROUTE_SANDBOX, EPP_FILES, .handle = listing_start },
-	{ "GET", "/sandboxes/:id/files/info", ROUTE_SANDBOX, EPP_FILES, .handle = handle_info },
+	{ "GET", "/sandboxes/:id/files/info", ROUTE_SANDBOX, EPP_FILES, handle_info, .convert = record_file_info },
 	{ "GET", "/sandboxes/:id/files/exists", ROUTE_SANDBOX, EPP_FILES, .handle = handle_exists },
 	{ "GET", "/sandboxes/:id/files/watch", ROUTE_SANDBOX, EPP_WATCH, .handle = events_start },
 	{ "POST", "/sandboxes/:id/files/mkdir", ROUTE_SANDBOX, EPP_FILES, .handle = handle_mkdir },

@@ -33,18 +33,6 @@ convert_list(json_object *result, struct abx_error *err)
 	return processes == NULL ? NULL : js_object(JS_OWN("processes", processes));
 }
 
-static void
-reply_list(json_object *result, const struct abx_error *err, void *arg)
-{
-	request_reply_converted(arg, result, err, convert_list);
-}
-
-static int
-handle_list(struct request *req, struct abx_error *)
-{
-	return request_call(req, "process.list", request_params(req), reply_list);
-}
-
 static int
 send_signal(struct request *req, int64_t number, struct abx_error *err)
 {
@@ -53,7 +41,7 @@ send_signal(struct request *req, int64_t number, struct abx_error *err)
 	if (params == NULL)
 		return -1;
 	js_set(params, JS_INT("signal", number));
-	return request_call(req, "process.signal", params, request_reply_ok);
+	return request_call(req, "process.signal", params, request_answer);
 }
 
 static int
@@ -97,7 +85,7 @@ handle_stdin_json(struct request *req, struct abx_error *err)
 	if (closes || !utf8_valid(bytes.data, bytes.len))
 		return request_require(req, EPP_PROCESS_FEED, err);
 	js_set(params, JS_OWN("data", js_string_len(bytes.data, bytes.len)));
-	return request_call(req, "process.stdin", take(&params), request_reply_ok);
+	return request_call(req, "process.stdin", take(&params), request_answer);
 }
 
 static int
@@ -142,7 +130,8 @@ handle_attach(struct request *req, struct abx_error *err)
 }
 
 const struct route process_routes[] = {
-	{ "GET", "/sandboxes/:id/processes", ROUTE_SANDBOX, EPP_PROCESSES, .handle = handle_list },
+	{ "GET", "/sandboxes/:id/processes", ROUTE_SANDBOX, EPP_PROCESSES, .call = "process.list",
+	    .convert = convert_list },
 	{ "DELETE", "/sandboxes/:id/processes/:pid", ROUTE_SANDBOX, EPP_PROCESSES, .handle = handle_kill },
 	{ "POST", "/sandboxes/:id/processes/:pid/signal", ROUTE_SANDBOX, EPP_PROCESSES, .handle = handle_signal },
 	{ "POST", "/sandboxes/:id/processes/:pid/stdin", ROUTE_SANDBOX, EPP_PROCESSES, .handle = handle_stdin_json },

@@ -151,7 +151,7 @@ static void
 reply_initialized(json_object *, const struct abx_error *err, void *arg)
 {
 	struct request *req = arg;
-	const struct manifest *manifest = req->account->launch.plugin->manifest;
+	const struct manifest *manifest = req->account->manifest;
 
 	if (err != NULL)
 		request_fail(req, err);
@@ -200,7 +200,7 @@ reply_checks(json_object *result, const struct abx_error *err, void *arg)
 	auto_json json_object *redacted =
 	    err == NULL ? redact_json(req->account->launch.settings.secrets, result) : NULL;
 
-	request_reply_converted(req, redacted, err, convert_checks);
+	request_answer(redacted, err, req);
 }
 
 static void
@@ -242,6 +242,6 @@ const struct route provider_routes[] = {
 	{ "GET", "/providers/:provider/commands/:command", ROUTE_ENGINE, .handle = handle_describe },
 	{ "POST", "/providers/:provider/commands/:command", ROUTE_ENGINE, .handle = handle_invoke },
 	{ "POST", "/providers/:provider/initialize", ROUTE_ENGINE, .handle = handle_initialize },
-	{ "POST", "/providers/:provider/doctor", ROUTE_ENGINE, .handle = handle_doctor },
+	{ "POST", "/providers/:provider/doctor", ROUTE_ENGINE, .handle = handle_doctor, .convert = convert_checks },
 	{ 0 },
 };

@@ -122,8 +122,7 @@ reply_sandbox(json_object *record, const struct abx_error *err, void *arg)
 {
 	struct request *req = arg;
 	struct abx_error fault;
-	json_object *sandbox =
-	    err == NULL ? record_sandbox(record, req->account->launch.plugin->manifest->id, &fault) : NULL;
+	json_object *sandbox = err == NULL ? record_sandbox(record, req->account->provider, &fault) : NULL;
 
 	if (sandbox != NULL)
 		request_reply(req, 200, sandbox);
@@ -137,16 +136,10 @@ handle_connect(struct request *req, struct abx_error *)
 	return with_record(req, reply_sandbox);
 }
 
-static void
-reply_info(json_object *record, const struct abx_error *err, void *arg)
-{
-	request_reply_converted(arg, record, err, record_sandbox_info);
-}
-
 static int
 handle_info(struct request *req, struct abx_error *)
 {
-	return with_record(req, reply_info);
+	return with_record(req, request_answer);
 }
 
 static json_object *
@@ -159,29 +152,17 @@ convert_running(json_object *record, struct abx_error *err)
 }
 
 static void
-reply_running(json_object *record, const struct abx_error *err, void *arg)
-{
-	request_reply_converted(arg, record, err, convert_running);
-}
-
-static int
-handle_running(struct request *req, struct abx_error *)
-{
-	return with_record(req, reply_running);
-}
-
-static void
 on_killed(json_object *, const struct abx_error *err, void *arg)
 {
 	struct request *req = arg;
 
-	if (err != NULL && (err->code == ABX_NO_SANDBOX || err->code == ABX_NO_RESOURCE))
+	if (rpc_found_no_sandbox(err))
 		err = NULL;
 	if (err == NULL)
 		roster_remove(req->account, req->sandbox_id);
 	if (err == NULL && req->session != NULL)
 		session_forget(req->session);
-	request_reply_ok(NULL, err, req);
+	request_answer(NULL, err, req);
 }
 
 static int
@@ -197,7 +178,7 @@ on_renewed(json_object *, const struct abx_error *err, void *arg)
 
 	if (err == NULL)
 		roster_renew(req->account, req->sandbox_id, (int64_t)js_as_number(js_get(req->body, "timeout")));
-	request_reply_ok(NULL, err, req);
+	request_answer(NULL, err, req);
 }
 
 static int
@@ -212,12 +193,6 @@ handle_timeout(struct request *req, struct abx_error *err)
 	return request_call(req, "sandbox.set_timeout", request_params(req, JS_INT("timeout", timeout)), on_renewed);
 }
 
-static int
-handle_pause(struct request *req, struct abx_error *)
-{
-	return request_call(req, "sandbox.pause", request_params(req), request_reply_ok);
-}
-
 /* A hybrid plugin's sandbox may wake at another address. */
 static void
 on_resumed(json_object *, const struct abx_error *err, void *arg)
@@ -228,11 +203,11 @@ on_resumed(json_object *, const struct abx_error *err, void *arg)
 	if (err == NULL)
 		roster_renew(req->account, req->sandbox_id, EPP_LIFETIME_MAX_S);
 	if (err != NULL || req->session->envd == NULL) {
-		request_reply_ok(NULL, err, req);
+		request_answer(NULL, err, req);
 		return;
 	}
 	session_forget(req->session);
-	session_await(req->session, &req->op, request_reply_ok, req);
+	session_await(req->session, &req->op, request_answer, req);
 }
 
 static int
@@ -262,8 +237,8 @@ reply_endpoint(json_object *result, const struct abx_error *err, void *arg)
 		request_fail_answer(req, err, &fault);
 		return;
 	}
-	js_set(endpoint, JS_STR("provider_id", req->account->launch.plugin->manifest->id),
-	    JS_STR("sandbox_id", req->sandbox_id), JS_INT("port", port));
+	js_set(endpoint, JS_STR("provider_id", req->account->provider), JS_STR("sandbox_id", req->sandbox_id),
+	    JS_INT("port", port));
 	request_reply(req, 200, endpoint);
 }
 
@@ -280,12 +255,12 @@ handle_port_url(struct request *req, struct abx_error *err)
 const struct route sandbox_routes[] = {
 	{ "POST", "/sandboxes", ROUTE_ACCOUNT, EPP_LIFECYCLE, .handle = create_sandbox },
 	{ "GET", "/sandboxes", ROUTE_PROVIDER, EPP_LIFECYCLE, .handle = handle_list },
-	{ "GET", "/sandboxes/:id", ROUTE_SANDBOX, EPP_LIFECYCLE, .handle = handle_info },
+	{ "GET", "/sandboxes/:id", ROUTE_SANDBOX, EPP_LIFECYCLE, handle_info, .convert = record_sandbox_info },
 	{ "DELETE", "/sandboxes/:id", ROUTE_PROVIDER, EPP_LIFECYCLE, .handle = handle_kill },
 	{ "POST", "/sandboxes/:id/connect", ROUTE_SANDBOX, EPP_LIFECYCLE, .handle = handle_connect },
-	{ "GET", "/sandboxes/:id/running", ROUTE_SANDBOX, EPP_LIFECYCLE, .handle = handle_running },
+	{ "GET", "/sandboxes/:id/running", ROUTE_SANDBOX, EPP_LIFECYCLE, handle_info, .convert = convert_running },
 	{ "POST", "/sandboxes/:id/timeout", ROUTE_SANDBOX, EPP_TIMEOUT, .handle = handle_timeout },
-	{ "POST", "/sandboxes/:id/pause", ROUTE_SANDBOX, EPP_PAUSE, .handle = handle_pause },
+	{ "POST", "/sandboxes/:id/pause", ROUTE_SANDBOX, EPP_PAUSE, .call = "sandbox.pause" },
 	{ "POST", "/sandboxes/:id/resume", ROUTE_SANDBOX, EPP_PAUSE, .handle = handle_resume },
 	{ "GET", "/sandboxes/:id/ports/:port/url", ROUTE_SANDBOX, EPP_PORTS, .handle = handle_port_url },
 	{ 0 },

@@ -34,16 +34,10 @@ kind_of(const struct request *req)
 	return strstr(req->route->path, "/checkpoints") != NULL ? FORM_CHECKPOINT : FORM_TEMPLATE;
 }
 
-static const char *
-provider_of(const struct request *req)
-{
-	return req->account->launch.plugin->manifest->id;
-}
-
 static struct naming *
 naming_begin(struct request *req, const char *name, struct abx_error *err)
 {
-	json_object *entries = names_find(provider_of(req), kind_of(req), name, err);
+	json_object *entries = names_find(req->account->provider, kind_of(req), name, err);
 
 	if (entries == NULL)
 		return NULL;
@@ -148,8 +142,7 @@ give_name(struct chore *chore, const struct abx_error *err)
 
 	if (err == NULL) {
 		js_set(chore->entry, JS_STR("name", naming->name));
-		js_foreach_member (note, naming->notes)
-			js_set(chore->entry, JS_REF(note.key, note.value));
+		js_set_all(chore->entry, naming->notes);
 		if (names_save(chore->provider, &failure) == 0) {
 			snapshots_survey(chore, naming->entries, NULL, delete_replaced);
 			return;

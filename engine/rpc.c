@@ -645,3 +645,15 @@ rpc_outcome_unknown(const struct abx_error *err)
 	return err->code == ABX_PROTOCOL || err->code == ABX_PROVIDER_DIED || err->code == ABX_PROVIDER_TIMEOUT ||
 	    err->code == ABX_NETWORK || err->code == ABX_CONNECTION;
 }
+
+bool
+rpc_found_no_sandbox(const struct abx_error *err)
+{
+	return err != NULL && (err->code == ABX_NO_SANDBOX || err->code == ABX_NO_RESOURCE);
+}
+
+int
+rpc_blame(struct abx_error *fault)
+{
+	return error_recode(fault, ABX_PROTOCOL, "the provider's answer");
+}

@@ -52,6 +52,12 @@ void rpc_on_late(struct op *op, void (*late)(const struct abx_error *err, void *
 /* After such an error, the provider has not said whether the call took effect. */
 bool rpc_outcome_unknown(const struct abx_error *err);
 
+/* Whether err, which may be NULL, can mean that.  Many plugins say only "not found", of a sandbox as of a file. */
+bool rpc_found_no_sandbox(const struct abx_error *err);
+
+/* Put what is wrong with a result down to the provider.  Returns -1. */
+int rpc_blame(struct abx_error *fault);
+
 /* Someone who wants the notifications that carry a process_id. */
 struct rpc_listener {
 	const char *process_id; /* NULL while unknown: it then hears all that no other listener claims */

@@ -63,7 +63,7 @@ on_listed(json_object *result, const struct abx_error *err, void *arg)
 	struct abx_error fault;
 
 	if (err == NULL && read_stock(chore, result, &fault) < 0) {
-		error_recode(&fault, ABX_PROTOCOL, "the provider's answer");
+		rpc_blame(&fault);
 		err = &fault;
 	}
 	if (err != NULL)
@@ -117,7 +117,7 @@ snapshots_settle(struct chore *chore, json_object *result, const struct abx_erro
 		return -1;
 	}
 	if (js_read(result, err, JS_FIELD("ref", &ref, .required = true)) < 0)
-		return error_recode(err, ABX_PROTOCOL, "the provider's answer");
+		return rpc_blame(err);
 	js_set(chore->entry, JS_STR("ref", ref), JS_BOOL("memory", js_is_bool(js_get(result, "memory"), true)));
 	return 0;
 }

@@ -53,7 +53,7 @@ int
 transfer_send_body(
     struct request *req, const char *method, json_object *params, int64_t patience_ms, struct abx_error *err)
 {
-	return transfer_send_body_then(req, method, params, patience_ms, request_reply_ok, err);
+	return transfer_send_body_then(req, method, params, patience_ms, request_answer, err);
 }
 
 struct unsent {
@@ -90,7 +90,7 @@ transfer_send_bytes(
     struct request *req, const char *method, json_object *params, struct buf *bytes, struct abx_error *err)
 {
 	static const struct flow_sink sink = {
-		.opened = start_bytes, .writable = continue_bytes, .done = request_reply_ok
+		.opened = start_bytes, .writable = continue_bytes, .done = request_answer
 	};
 	struct unsent *unsent = request_new_state(req, sizeof(*unsent), unsent_release);
 
@@ -250,7 +250,7 @@ transfer_send_spooled(
 		if (fd < 0)
 			return error_errno(err, ABX_INTERNAL, "cannot send the upload");
 		rpc_call_with_file(req->child->peer, &req->op, method, params, key, fd,
-		    child_call_timeout_ms(req->child), request_reply_ok, req);
+		    child_call_timeout_ms(req->child), request_answer, req);
 		return 0;
 	}
 

@@ -144,6 +144,18 @@ js_parse_container(const char *text, size_t len, struct abx_error *err)
 	return parse(text, len, true, err);
 }
 
+json_object *
+js_load(int dir, const char *path, size_t limit, struct abx_error *err)
+{
+	size_t len;
+	auto_free char *text = read_file_at(dir, path, limit, &len);
+
+	if (text != NULL)
+		return js_parse(text, len, err);
+	error_errno(err, errno == ENOENT ? ABX_NO_FILE : ABX_FILE, "cannot read it");
+	return NULL;
+}
+
 const char *
 js_print(json_object *value, size_t *ret_len)
 {

@@ -20,6 +20,9 @@ json_object *js_ref(json_object *value);
 json_object *js_parse(const char *text, size_t len, struct abx_error *err);
 json_object *js_parse_container(const char *text, size_t len, struct abx_error *err); /* or an array */
 
+/* A file of at most limit bytes that holds one object.  If it is missing, the error is ABX_NO_FILE. */
+json_object *js_load(int dir, const char *path, size_t limit, struct abx_error *err);
+
 /* Append value as one line of JSON.  This is for the wire: it is several times as fast as js_print. */
 void js_write(struct buf *out, json_object *value);
 

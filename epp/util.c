@@ -101,15 +101,22 @@ xstrdup(const char *text)
 }
 
 char *
-xformat(const char *format, ...)
+xvformat(const char *format, va_list args)
 {
 	char *text;
+
+	return xcheck(vasprintf(&text, format, args) < 0 ? NULL : text);
+}
+
+char *
+xformat(const char *format, ...)
+{
 	va_list args;
 
 	va_start(args, format);
-	int len = vasprintf(&text, format, args);
+	char *text = xvformat(format, args);
 	va_end(args);
-	return xcheck(len < 0 ? NULL : text);
+	return text;
 }
 
 int

@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -52,6 +53,7 @@ void *xcheck(void *allocated) __attribute__((returns_nonnull));
 void *xalloc(size_t size) __attribute__((returns_nonnull));
 char *xstrdup(const char *text);
 char *xformat(const char *format, ...) printf_like(1) __attribute__((returns_nonnull));
+char *xvformat(const char *format, va_list args) __attribute__((format(printf, 1, 0), returns_nonnull));
 
 static inline bool
 streq(const char *a, const char *b)

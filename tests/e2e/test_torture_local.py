@@ -36,9 +36,9 @@ JAIL = errors(
 GUEST = errors(
     EAGAIN="clone vfork",
     EIO="getdents64 sendfile",
-    EMFILE="accept4 openat pipe2 timerfd_create",
+    EMFILE="accept4 memfd_create openat pipe2 socketpair timerfd_create",
     ENOBUFS="sendmsg sendto",
-    ENOMEM="access chdir newfstatat poll",
+    ENOMEM="access chdir newfstatat poll pread64",
     ENOSPC="epoll_ctl renameat write",
 )
 OLD, NEW = (random.Random(seed).randbytes(300_000) for seed in (0, 1))
@@ -152,12 +152,13 @@ def run(box):
 )
 def test_in_the_guest(abx, box, work, right):
     abx.kill_providers()  # and so the spare sandbox
-    procs.until(lambda: len(named(abx, "abx-guest")) == 1)
-    [guest] = named(abx, "abx-guest")
+    procs.until(lambda: len(named(abx, "abx-keeper")) == 1)
+    [guest] = jailed(*named(abx, "abx-keeper"))
     for fault in each_fault(abx, GUEST):
         box.write("file", OLD)
-        with fault.inside(guest, "--follow-forks", "--detach-on=execve"):
+        reapers = [f"--attach={pid}" for pid in procs.children(guest)]
+        with fault.inside(guest, "--follow-forks", "--detach-on=execve", *reapers):
             answer = fault.attempt(work, box)
         assert answer == right or (answer is None and fault.injected()), fault
         assert box.read("file") in ([OLD] if work != upload else [NEW] if answer else [OLD, NEW]), fault
-        procs.until(lambda: box.sh("ls -A") == "file\n" and not procs.children(guest))
+        procs.until(lambda: box.sh("ls -A") == "file\n" and len(procs.children(guest)) == 1)  # the idle reaper

@@ -58,9 +58,7 @@ static json_object *
 load(const char *id, struct abx_error *err)
 {
 	auto_free char *path = xformat("sandboxes/%s/record.json", id);
-	size_t len;
-	auto_free char *text = is_id(id) ? read_file_at(AT_FDCWD, path, 16 * MIB, &len) : NULL;
-	auto_json json_object *record = text != NULL ? js_parse(text, len, err) : NULL;
+	auto_json json_object *record = is_id(id) ? js_load(AT_FDCWD, path, 16 * MIB, err) : NULL;
 	int64_t end_ms;
 
 	if (record != NULL && iso_time_parse(js_as_text(js_get(record, "expires_at")), &end_ms) && end_ms > wall_ms())
