@@ -23,12 +23,35 @@ base64url_add(struct buf *out, const void *bytes, size_t len)
 	out->len += used;
 }
 
+/* Nettle takes a character at a time, which is slow.  It is left the end, blanks and faults. */
+static size_t
+decode_whole_groups(const signed char *table, struct buf *out, const unsigned char *text, size_t len)
+{
+	char *bytes = buf_reserve(out, len / 4 * 3);
+	size_t done = 0;
+
+	for (; len - done >= 4; done += 4) {
+		/* The table gives a negative number for what is no digit. */
+		int group = table[text[done]] * 0x40000 | table[text[done + 1]] * 0x1000 |
+		    table[text[done + 2]] * 0x40 | table[text[done + 3]];
+
+		if (group < 0)
+			break;
+		*bytes++ = (char)(group >> 16);
+		*bytes++ = (char)(group >> 8);
+		*bytes++ = (char)group;
+	}
+	out->len += done / 4 * 3;
+	return done;
+}
+
 static bool
 decode(struct base64_decode_ctx *state, struct buf *out, const char *text, size_t len)
 {
-	size_t used = BASE64_DECODE_LENGTH(len);
+	size_t done = decode_whole_groups(state->table, out, (const unsigned char *)text, len);
+	size_t used = BASE64_DECODE_LENGTH(len - done);
 
-	if (!base64_decode_update(state, &used, (uint8_t *)buf_reserve(out, used), len, text))
+	if (!base64_decode_update(state, &used, (uint8_t *)buf_reserve(out, used), len - done, text + done))
 		return false;
 	if (state->bits == 6) /* a last character on its own, which is less than a byte */
 		return false;

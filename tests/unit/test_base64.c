@@ -33,3 +33,20 @@ Test(base64, round_trips_every_length)
 		cr_assert(memcmp(back.data, bytes.data, len) == 0 && memcmp(back.data + len, bytes.data, len) == 0);
 	}
 }
+
+Test(base64, minds_each_character_wherever_it_stands)
+{
+	for (size_t at = 0; at < 12; at++) {
+		for (const char *stray = "*\xff="; *stray != '\0'; stray++) {
+			auto_buf struct buf out = { 0 };
+			auto_free char *text =
+			    xformat("%.*s%c%s", (int)at, "YWJjZGVmZ2hp", *stray, &"YWJjZGVmZ2hp"[at]);
+
+			cr_expect_not(base64_parse(&out, text, strlen(text)), "%s", text);
+		}
+
+		auto_buf struct buf out = { 0 };
+		auto_free char *text = xformat("%.*s\n%s", (int)at, "YWJjZGVmZ2hp", &"YWJjZGVmZ2hp"[at]);
+		cr_expect(base64_parse(&out, text, strlen(text)) && streq(buf_text(&out), "abcdefghi"));
+	}
+}
