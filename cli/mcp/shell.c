@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 /* Models write for bash, which an image need not have. */
-#define LAUNCHER "command -v bash >/dev/null && exec bash -c \"$1\"; exec sh -c \"$1\""
+#define LAUNCHER "command -v bash >/dev/null && exec bash -c \"$1\"; exec /bin/sh -c \"$1\""
 
 /* Linux takes no longer argument. */
 #define COMMAND_MAX (128 * KIB - 1)
@@ -26,7 +26,7 @@ shell_prepare(struct job *job, json_object *arguments, int64_t default_timeout_s
 	json_object *env = js_object();
 	js_foreach_member (variable, given)
 		js_set(env, JS_STR(variable.key, js_as_string(variable.value)));
-	job->request = js_object(JS_STR("cmd", "sh"),
+	job->request = js_object(JS_STR("cmd", "/bin/sh"),
 	    JS_OWN("args", js_strings(JS_CHOICES("-c", LAUNCHER, "sh", command))), JS_STR("encoding", "base64"),
 	    JS_INT("timeout", timeout_s), JS_OWN("env", env), JS_OPTIONAL(JS_STR("cwd", is_set(cwd) ? cwd : NULL)));
 	return 0;

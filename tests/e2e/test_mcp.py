@@ -94,6 +94,7 @@ def test_commands(mcp):
     assert mcp.text("run_command", command="echo $A {1..2}; pwd", env={"A": "é"}, cwd="/tmp", timeout=None) == (
         "é 1 2\n/tmp\n[exit code 0]"
     )
+    assert mcp.text("run_command", command="echo $0", env={"PATH": "/no/bash"}) == "/bin/sh\n[exit code 0]"
     script = "cat\nprintf 'a\\377'; echo b >&2\nexit 3"
     assert mcp.refusal("run_command", command=script) == "a\ufffd\n[stderr]\nb\n[exit code 3]"
     late = mcp.refusal("run_command", command="echo so far; sleep 987", timeout=1)
