@@ -9,7 +9,8 @@
 #include "cli/output.h"
 #include "cli/trace.h"
 
-#define BUFFER_SIZE (256 * KIB)
+#define SEND_SIZE (256 * KIB)
+#define RECEIVE_SIZE (64 * KIB) /* libcurl reads up to 100 of these before it returns */
 #define POLL_MS 60000
 #define IDLE_LINES_MAX 32
 
@@ -236,7 +237,7 @@ set_body(struct exchange *exchange, const struct http_request *request)
 {
 	if (request->streams_body) {
 		curl_easy_setopt(exchange->easy, CURLOPT_UPLOAD, 1L);
-		curl_easy_setopt(exchange->easy, CURLOPT_UPLOAD_BUFFERSIZE, (long)BUFFER_SIZE);
+		curl_easy_setopt(exchange->easy, CURLOPT_UPLOAD_BUFFERSIZE, (long)SEND_SIZE);
 		curl_easy_setopt(exchange->easy, CURLOPT_READFUNCTION, on_body_wanted);
 		curl_easy_setopt(exchange->easy, CURLOPT_READDATA, exchange);
 	} else if (request->body != NULL) {
@@ -273,7 +274,7 @@ exchange_new(
 	curl_easy_setopt(easy, CURLOPT_PROXY, "");
 	curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
 	curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, exchange->fault);
-	curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, (long)BUFFER_SIZE);
+	curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, (long)RECEIVE_SIZE);
 	curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_received);
 	curl_easy_setopt(easy, CURLOPT_WRITEDATA, exchange);
 	curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, on_sending);

@@ -103,7 +103,7 @@ note_pid(struct job *job, json_object *pid, struct abx_error *err)
 }
 
 static int
-handle_event(struct job *job, json_object *event, struct buf *decoded, struct abx_error *err)
+handle_event(struct job *job, json_object *event, struct js_bytes base64, struct buf *decoded, struct abx_error *err)
 {
 	struct js_bytes data = { "", 0 };
 	int64_t lost[2] = { 0 };
@@ -128,14 +128,14 @@ handle_event(struct job *job, json_object *event, struct buf *decoded, struct ab
 	}
 
 	int stream = list_index(stream_names, type);
-	return stream < 0 ? 0 : deliver(job, stream, data, decoded, err);
+	return stream < 0 ? 0 : deliver(job, stream, base64.len > 0 ? base64 : data, decoded, err);
 }
 
 /* Handle events until the command's end, or only until it has a pid. */
 static int
 follow(struct job *job, const struct http_request *request, bool until_pid, struct abx_error *err)
 {
-	auto_sse struct sse sse = { .exchange = exchange_start(job->connection, request, err) };
+	auto_sse struct sse sse = { .exchange = exchange_start(job->connection, request, err), .has_base64 = true };
 	auto_buf struct buf decoded = { 0 };
 
 	if (sse.exchange == NULL)
@@ -149,7 +149,7 @@ follow(struct job *job, const struct http_request *request, bool until_pid, stru
 		if (found == 0)
 			return job->quits_when_idle ? 0
 						    : error_set(err, ABX_CONNECTION, "the command's output broke off");
-		if (found < 0 || handle_event(job, event, &decoded, err) < 0)
+		if (found < 0 || handle_event(job, event, sse.base64, &decoded, err) < 0)
 			return -1;
 		if (sse.id.len > 0) {
 			free(job->last_event_id);
@@ -157,7 +157,7 @@ follow(struct job *job, const struct http_request *request, bool until_pid, stru
 			job->event_count++;
 		}
 	}
-	return 0;
+	return job->ended ? sse_finish(&sse) : 0;
 }
 
 static int

@@ -1,5 +1,7 @@
 #include "cli/sse.h"
 
+#define DATA_START "\"data\":\""
+
 void
 sse_release(struct sse *sse)
 {
@@ -8,10 +10,28 @@ sse_release(struct sse *sse)
 	buf_release(&sse->id);
 }
 
-static int
-read_data(const struct sse *sse, const char *text, size_t len, json_object **ret_event, struct abx_error *err)
+/* Parsing a long string costs more than decoding it, and base64 has nothing that needs parsing. */
+static json_object *
+parse_around_base64(struct sse *sse, const char *text, size_t len, struct abx_error *err)
 {
-	auto_json json_object *event = js_parse(text, len, err);
+	const char *key = strstr(text, DATA_START), *start = key != NULL ? key + strlen(DATA_START) : NULL;
+	const char *end = start != NULL ? start + strcspn(start, "\"\\") : NULL;
+	auto_buf struct buf rest = { 0 };
+
+	sse->base64 = (struct js_bytes){ 0 };
+	if (end == NULL || *end != '"')
+		return js_parse(text, len, err);
+	sse->base64 = (struct js_bytes){ start, end - start };
+	buf_add(&rest, text, start - text);
+	buf_add(&rest, end, text + len - end);
+	return js_parse(rest.data, rest.len, err);
+}
+
+static int
+read_data(struct sse *sse, const char *text, size_t len, json_object **ret_event, struct abx_error *err)
+{
+	auto_json json_object *event =
+	    sse->has_base64 ? parse_around_base64(sse, text, len, err) : js_parse(text, len, err);
 
 	if (event == NULL)
 		return error_recode(err, ABX_INTERNAL, "an event from the engine");

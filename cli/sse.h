@@ -3,9 +3,12 @@
 
 #include "cli/http.h"
 
-/* Starts zeroed, but for the exchange, which it owns. */
+/* Starts zeroed, but for the exchange, which it owns, and has_base64. */
 struct sse {
 	struct exchange *exchange;
+	bool has_base64; /* then an event's "data" may be empty in the JSON, and lent as base64 */
+
+	struct js_bytes base64;
 	struct buf id; /* of the last event that had one */
 	bool ended;    /* the engine said so; otherwise the answer just stopped */
 

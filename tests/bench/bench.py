@@ -6,6 +6,7 @@ Prints the table of doc/performance.md. A missed target is only reported; a figu
 import sys
 from pathlib import Path
 
+import rows_cli
 import rows_cloud
 import rows_code
 import rows_docker
@@ -32,6 +33,7 @@ ROWS = {
     "template": rows_snapshots.template,
     "checkpoint": rows_snapshots.checkpoint,
     "command": rows_local.command,
+    "cli": rows_cli.cli,
     "code": rows_code.code,
     "gateway": rows_gateway.gateway,
     "mcp": rows_mcp.mcp,
