@@ -62,23 +62,32 @@ copy_guest(struct cluster *cluster, json_object *pod, struct abx_error *err)
 	return guest_binary_check(&guest, strchr(report, '\n') + 1, node, err);
 }
 
+/* A network plugin may know a Pod only by its status, so that must have caught up before a policy is tested. */
+static int
+impose_policy(struct cluster *cluster, json_object **pod, int64_t deadline_ms, struct abx_error *err)
+{
+	if (progress_await(cluster, pod, POD_HELPER, NULL, deadline_ms, err) < 0)
+		return -1;
+	return policy_impose(cluster, *pod, err);
+}
+
 /* The Pod's own rules hold on any network plugin.  Where it cannot have them, the cluster must do the work. */
 static int
-limit_network(struct cluster *cluster, json_object *pod, struct abx_error *err)
+limit_network(struct cluster *cluster, json_object **pod, int64_t deadline_ms, struct abx_error *err)
 {
 	if (streq(options.network, "unrestricted"))
 		return 0;
-	if (!design_can_fence(pod))
-		return policy_impose(cluster, pod, err);
+	if (!design_can_fence(*pod))
+		return impose_policy(cluster, pod, deadline_ms, err);
 
-	auto_free char *node = pod_node_addresses(pod);
+	auto_free char *node = pod_node_addresses(*pod);
 	auto_free char *said = exec_run(cluster,
-	    &(struct exec){ pod_name(pod), POD_HELPER,
+	    &(struct exec){ pod_name(*pod), POD_HELPER,
 		.argv = CLOUD_ARGS(guest_path, "fence", options.network, options.allow, node) },
 	    err);
 	if (said != NULL && has_prefix(said, FENCE_DONE))
 		return 0;
-	return said != NULL || err->code == ABX_CREATION ? policy_impose(cluster, pod, err) : -1;
+	return said != NULL || err->code == ABX_CREATION ? impose_policy(cluster, pod, deadline_ms, err) : -1;
 }
 
 /* The end of the helper may take this program with it, so its status says nothing. */
@@ -113,9 +122,10 @@ start(struct cluster *cluster, json_object **pod, struct abx_error *err)
 {
 	int64_t deadline_ms = monotonic_ms() + (int64_t)START_LIMIT_S * 1000;
 
-	if (progress_await(cluster, pod, POD_HELPER, deadline_ms, err) < 0 || copy_guest(cluster, *pod, err) < 0 ||
-	    limit_network(cluster, *pod, err) < 0 || dismiss_helper(cluster, *pod, err) < 0 ||
-	    progress_await(cluster, pod, POD_MAIN, deadline_ms, err) < 0 ||
+	if (progress_await(cluster, pod, POD_HELPER, CLOUD_ARGS("sh", "-c", ":"), deadline_ms, err) < 0 ||
+	    copy_guest(cluster, *pod, err) < 0 || limit_network(cluster, pod, deadline_ms, err) < 0 ||
+	    dismiss_helper(cluster, *pod, err) < 0 ||
+	    progress_await(cluster, pod, POD_MAIN, CLOUD_ARGS(guest_path, "addresses"), deadline_ms, err) < 0 ||
 	    configure_guest(cluster->call, *pod, err) < 0)
 		return NULL;
 

@@ -1,6 +1,7 @@
 #include "plugins/kubernetes/progress.h"
 
 #include "plugins/cloud/feed.h"
+#include "plugins/kubernetes/exec.h"
 #include "plugins/kubernetes/options.h"
 #include "plugins/kubernetes/sandbox.h"
 
@@ -8,6 +9,8 @@
 #define QUIET_MS 2000
 #define QUIET_MAX_MS 16000
 #define REWATCH_PAUSE_MS 200
+#define KNOCK_PAUSE_MS 100
+#define KNOCKS_MAX 16 /* a start that takes longer gains little, and is left to the status */
 
 enum outlook { FAILED = -1, STARTING, RUNNING, STUCK };
 
@@ -151,14 +154,38 @@ await_change(struct progress *progress, int64_t quiet_ms, struct abx_error *err)
 	return pod != NULL ? replace_pod(progress, pod) : -1;
 }
 
+/* Whether the program has run in the container.  Any failure is left for the status to explain. */
+static bool
+is_answered(struct progress *progress, const char *container, const char *const *knock)
+{
+	struct abx_error ignored;
+
+	for (int i = 0; i < KNOCKS_MAX && judge(*progress->pod, container, &ignored) == STARTING; i++) {
+		int changed = await_change(progress, KNOCK_PAUSE_MS, &ignored);
+
+		if (changed < 0)
+			break;
+		if (changed || !is_set(cloud_text(*progress->pod, "status.hostIP")))
+			continue;
+
+		auto_free char *said = exec_run(
+		    progress->cluster, &(struct exec){ pod_name(*progress->pod), container, .argv = knock }, &ignored);
+		if (said != NULL)
+			return true;
+	}
+	return false;
+}
+
 int
-progress_await(
-    struct cluster *cluster, json_object **pod, const char *container, int64_t deadline_ms, struct abx_error *err)
+progress_await(struct cluster *cluster, json_object **pod, const char *container, const char *const *knock,
+    int64_t deadline_ms, struct abx_error *err)
 {
 	__attribute__((cleanup(progress_release))) struct progress progress = { cluster, pod,
 		.selector = xformat("metadata.name=%s", pod_name(*pod)) };
 	int64_t stuck_since_ms = 0, quiet_ms = QUIET_MS;
 
+	if (knock != NULL && is_answered(&progress, container, knock))
+		return 0;
 	for (int changed = 1; changed >= 0; changed = await_change(&progress, quiet_ms, err)) {
 		enum outlook outlook = judge(*pod, container, err);
 

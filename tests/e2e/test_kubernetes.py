@@ -209,13 +209,19 @@ def test_a_failed_create_gives_the_reason_is_not_repeated_and_leaves_nothing(api
     mock.misbehave("POST .*/pods$", status=403, message='pods "x" is forbidden: exceeded quota: small')
     with fails("E2002", "exceeded quota"):
         api.create()
-    mock.misbehave("/exec", status=403, message='User "me" cannot get resource "pods/exec"')
+    mock.misbehave("/exec", times=99, status=403, message='User "me" cannot get resource "pods/exec"')
     with fails("E1000", "cannot copy the guest", "pods/exec"):
         api.create()
     mock.unschedulable = "0/3 nodes are available: 3 Insufficient cpu."
     with fails("E2002", mock.unschedulable):
         api.using(provider_options={"pending_timeout": 1}).create()
     assert mock.pods == {}
+
+
+def test_a_create_does_not_wait_for_the_kubelets_word(api, mock):
+    mock.status_lags = True
+    box = api.create()
+    assert (box.sh("echo up"), mock.pods[box.id]["status"]["phase"]) == ("up\n", "Pending")
 
 
 def test_the_pod_is_confined_and_holds_no_variable(api, mock):
@@ -235,7 +241,7 @@ def test_a_command_survives_a_restart_of_the_api_server(api, mock):
     box = api.create()
     stream = box.stream("echo before; until [ -e go ]; do sleep 0.02; done; echo after").await_text("before")
     mock.hang_up()
-    procs.until(lambda: len(mock.seen("/exec")) == 5)
+    procs.until(lambda: [each.query["command"] for each in mock.seen("/exec")].count("bridge") == 2)
     box.write("go", b"")
     assert (stream.finish(), stream.text()) == (0, "before\nafter\n")
 

@@ -12,6 +12,7 @@ from urllib.parse import parse_qs
 
 import yaml
 
+from harness import procs
 from harness.kube_pod import ExecSession, Pod, now
 from harness.mock import Mock, Refusal, Reply, certify, route
 
@@ -31,6 +32,8 @@ def matches(pod, request):
 
 class KubeMock(Mock):
     """pem is its certificate and key, which a client may present too. With unschedulable, Pods stay so."""
+
+    status_lags = False  # for ever: no container is reported
 
     def __init__(self, abx):
         self.pem = certify(abx.root, "localhost")
@@ -80,6 +83,8 @@ class KubeMock(Mock):
 
     def start(self, pod):
         def report(statuses, container, state):
+            if self.status_lags:
+                return
             with self.lock:
                 pod["status"][statuses] = [{"name": container, "state": state}]
                 if statuses == "containerStatuses" and "waiting" not in state:
@@ -89,6 +94,7 @@ class KubeMock(Mock):
         name = pod["metadata"]["name"]
         env = {key: self.abx.env[key] for key in ("PATH", "ASAN_OPTIONS", "UBSAN_OPTIONS")}
         pod["spec"]["nodeName"], pod["status"]["hostIP"] = "mock", "10.0.0.1"
+        self.touch(pod)
         self.started[name] = Pod(pod["spec"], self.abx.root / name, env, report)
         threading.Thread(target=self.started[name].run, daemon=True).start()
 
@@ -172,6 +178,8 @@ class KubeMock(Mock):
     def execute(self, request, namespace, name):
         self.find(name)
         assert request.headers["Sec-WebSocket-Protocol"] == PROTOCOL
+        if self.status_lags:
+            procs.until(lambda: request.query["container"] in self.started[name].running)
         try:
             process = self.started[name].execute(
                 request.query["container"], parse_qs(request.target.query, True)["command"]
