@@ -63,7 +63,7 @@ main(void)
 	static const struct epp_method methods[] = {
 		CONTROL_METHODS,
 		CONTROL_PAUSE_METHODS,
-		ENVD_CODE_METHODS(control_serve),
+		ENVD_CODE_METHODS(route_serve),
 		SNAPSHOT_METHODS,
 		{ "provider.commands.run", .run = commands_run },
 		{ 0 },

@@ -43,7 +43,7 @@ run_code(struct epp_call *call, struct abx_error *err)
 	if (!streq(js_as_text(js_get(call->params, "mode")), "default-context") ||
 	    js_get(call->params, "context_id") != NULL)
 		return error_set(err, ABX_UNSUPPORTED, "CubeSandbox runs code only in the \"mode\" default-context");
-	return control_serve(call, err);
+	return route_serve(call, err);
 }
 
 int

@@ -38,7 +38,7 @@ adopt_copy(json_object *outcome, struct epp_call *call, struct abx_error *err)
 	/* Only its full description has the metadata that it inherits. */
 	auto_json json_object *detail =
 	    roster_note(made, err) < 0 ? NULL : roster_fetch(js_as_string(js_get(made, "sandboxID")), NULL, err);
-	json_object *record = detail != NULL ? control_adopt(detail, call->params, err) : NULL;
+	json_object *record = detail != NULL ? creation_adopt(detail, call->params, err) : NULL;
 	if (record != NULL)
 		js_append(js_get(call->result, "sandboxes"), record);
 	return record != NULL ? 0 : -1;
@@ -93,7 +93,7 @@ main(void)
 	static const struct epp_method methods[] = {
 		CONTROL_METHODS,
 		CONTROL_PAUSE_METHODS,
-		ENVD_CODE_METHODS(control_serve),
+		ENVD_CODE_METHODS(route_serve),
 		SNAPSHOT_METHODS,
 		{ "sandbox.fork", .run = fork_sandbox },
 		{ "template.list", .run = template_list },

@@ -17,6 +17,3 @@ json_object *roster_fetch(const char *id, struct epp_call *call, struct abx_erro
 
 /* An error if the description is that of a paused sandbox. */
 int roster_check_awake(json_object *sandbox, struct abx_error *err);
-
-/* Add these variables to those in the sandbox's own file, which each command is given. */
-int roster_keep_envs(const char *id, json_object *envs, struct abx_error *err);

@@ -72,7 +72,7 @@ main(void)
 	static const struct epp_method methods[] = {
 		CONTROL_METHODS,
 		CONTROL_PAUSE_METHODS,
-		ENVD_CODE_METHODS(control_serve),
+		ENVD_CODE_METHODS(route_serve),
 		{ 0 },
 	};
 
