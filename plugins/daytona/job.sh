@@ -1,5 +1,6 @@
 #!/bin/sh
 # Runs in the sandbox; job.c says why.  Its first argument is the verb.
+# shellcheck disable=SC2030,SC2031
 
 unset ABX_JOB
 
