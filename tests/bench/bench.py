@@ -17,6 +17,7 @@ import rows_kubernetes
 import rows_local
 import rows_mcp
 import rows_node
+import rows_peers
 import rows_plain
 import rows_scale
 import rows_snapshots
@@ -30,6 +31,8 @@ ROWS = {
     "start": rows_engine.start,
     "store": rows_store.store,
     "create": rows_local.create,
+    "churn": rows_peers.churn,
+    "peers": rows_peers.peers,
     "template": rows_snapshots.template,
     "checkpoint": rows_snapshots.checkpoint,
     "command": rows_local.command,

@@ -105,19 +105,39 @@ time_start(char **args)
 	return took;
 }
 
-/* COMMAND_JSON [CREATE_JSON]: in a new sandbox, which is left for the caller to delete. */
-static double
-time_create(char **args)
+/* Returns the sandbox's path. */
+static char *
+create_and_run(const char *command, const char *wish)
 {
-	double start = now();
-	const struct reply *reply = client_request("POST", "/sandboxes", args[1] != NULL ? args[1] : "{}");
+	const struct reply *reply = client_request("POST", "/sandboxes", wish != NULL ? wish : "{}");
 	struct abx_error error;
 	auto_json json_object *record = js_parse(reply->tail, strlen(reply->tail), &error);
 	const char *sandbox = NULL;
 
 	if (record == NULL || js_read(record, &error, JS_FIELD("sandbox_id", &sandbox, .required = true)) < 0)
 		errx(1, "create: %s", error.msg);
-	run_command(sandbox, args[0]);
+	run_command(sandbox, command);
+	return xformat("/sandboxes/%s", sandbox);
+}
+
+/* COMMAND_JSON [CREATE_JSON]: in a new sandbox, which is left for the caller to delete. */
+static double
+time_create(char **args)
+{
+	double start = now();
+
+	free(create_and_run(args[0], args[1]));
+	return now() - start;
+}
+
+/* The same, and the sandbox is deleted. */
+static double
+time_cycle(char **args)
+{
+	double start = now();
+	auto_free char *path = create_and_run(args[0], args[1]);
+
+	client_request("DELETE", path, NULL);
 	return now() - start;
 }
 
@@ -220,6 +240,7 @@ static const struct job {
 	{ "spawn", time_spawn, 1, false },
 	{ "start", time_start, 1, false },
 	{ "create", time_create, 1, true },
+	{ "cycle", time_cycle, 1, true },
 	{ "run", time_run, 2, true },
 	{ "post", time_post, 3, true },
 	{ "upload", time_upload, 2, true },
