@@ -18,6 +18,7 @@ from urllib.parse import quote
 import pytest
 from harness import procs
 from harness.gateway import b64, serve
+from mocks.fixtures import settings_of
 
 MIB = procs.MIB
 PROCESS, FILES = "/process.Process/", "/filesystem.Filesystem/"
@@ -323,6 +324,13 @@ def test_it_survives_the_engine(abx, door, box, signum):
     assert (command.finish(), command.output()) == (0, b"kept\nafter\n")
 
 
+def test_it_lets_the_engine_idle_out_and_starts_the_next(abx):
+    engine = abx.start("--idle-timeout", "1")
+    box = serve(abx, "--provider", "local")[1].create()
+    assert engine.wait(procs.PATIENCE_S) == 0
+    assert box.sh("echo again") == "again\n"
+
+
 def test_the_interpreters_lines(box):
     code = "print('out', end='')\nclass A:\n def _repr_png_(self): return b'image'\n __repr__ = lambda _: 'a'\nA()"
     count, output, result, end = box.execute(code)
@@ -341,3 +349,15 @@ def test_a_plain_provider(abx, plugin):
     box = door.create()
     assert box.sh("echo hi") == "hi\n"
     assert box.call("POST", "/execute", {"code": "1"})[0] == 501
+
+
+def test_a_cloud_provider(abx, e2b):
+    _, door = serve(abx, env=settings_of(e2b))
+    box = door.create()
+    status, [written] = box.call("POST", "/files", b"text", path="d/a")
+    assert (status, box.sh(f"cat {written['path']}")) == (200, "text")
+    assert [entry["name"] for entry in box.unary(FILES + "ListDir", path="d")[1]["entries"]] == ["a"]
+    terminal = box.start("stty size; exit 5", pty=SIZE)
+    assert (terminal.finish(), terminal.output("pty")) == (5, b"17 91\r\n")
+    assert [door.call("DELETE", f"/sandboxes/{box.id}")[0] for _ in range(2)] == [204, 404]
+    assert e2b.sandboxes == {}

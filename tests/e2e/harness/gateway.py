@@ -110,9 +110,9 @@ class Door:
             return [json.loads(line) for line in response]
 
 
-def serve(abx, *args):
+def serve(abx, *args, env=None):
     """The gateway's process, and a Door with its key."""
-    process = abx.popen("e2b", "serve", "--json", *args, text=True)
+    process = abx.popen("e2b", "serve", "--json", *args, env=env, text=True)
     text = ""
     while not text.endswith("}\n"):
         line = process.stdout.readline()
