@@ -11,6 +11,7 @@
 
 #define SEND_SIZE (256 * KIB)
 #define RECEIVE_SIZE (64 * KIB) /* libcurl reads up to 100 of these before it returns */
+#define RECEIVED_HIGH (512 * KIB)
 #define POLL_MS 60000
 #define IDLE_LINES_MAX 32
 
@@ -42,7 +43,7 @@ struct exchange {
 	bool starved, body_ended;
 
 	struct buf received;
-	bool lent;
+	bool lent, streams_answer, held;
 
 	int grace_ms;
 	int64_t give_up_at_ms; /* set by an interrupt */
@@ -112,6 +113,10 @@ on_received(char *bytes, size_t, size_t len, void *arg)
 {
 	struct exchange *exchange = arg;
 
+	/* libcurl reads for as long as the engine keeps up, which can be tens of megabytes. */
+	exchange->held = exchange->streams_answer && exchange->received.len >= RECEIVED_HIGH;
+	if (exchange->held)
+		return CURL_WRITEFUNC_PAUSE;
 	buf_add(&exchange->received, bytes, len);
 	return len;
 }
@@ -176,6 +181,9 @@ await_activity(struct exchange *exchange, struct abx_error *err)
 static int
 drive(struct exchange *exchange, bool (*reached)(const struct exchange *), struct abx_error *err)
 {
+	exchange->streams_answer = reached == has_received;
+	if (exchange->held)
+		curl_easy_pause(exchange->easy, CURLPAUSE_CONT);
 	while (!exchange->done && !reached(exchange)) {
 		int count;
 		CURLMcode code = curl_multi_socket_action(exchange->line->multi, exchange->line->awaited.fd, 0, &count);

@@ -272,11 +272,12 @@ def test_bodies_stream_in_constant_memory(served, box):
     assert box.call("POST", "/files", iter([part("big", b"")[:-2], *[block] * 96, b"\r\n--edge--"]), FORM)[0] == 200
     stalled = box.start("cat big; touch done"), box.start("cat big; touch done", pty=SIZE)
     with box.send("GET", "/files", path="big") as download:
-        assert procs.settled(lambda: procs.peak_memory(served[0].pid)) - before < 32 * MIB
+        procs.settled(lambda: procs.peak_memory(served[0].pid))
         assert box.sh("ls") == "big\n"
         assert (download.length, download.read() == block * 96) == (96 * MIB, True)
     for stream in stalled:
         stream.close()
+    assert procs.peak_memory(served[0].pid) - before < 32 * MIB
 
 
 def test_a_long_listing_with_names_that_look_like_json(box):
