@@ -14,7 +14,7 @@ from pathlib import Path
 import jsonschema
 import yaml
 
-FOLDER = Path(os.environ.get("ABX_API_SPECS") or Path(__file__).resolve().parents[4] / "shared/api-specs")
+FOLDER = Path(os.environ.get("ABX_API_SPECS") or Path(__file__).resolve().parents[3] / "../shared/api-specs")
 
 
 def path_pattern(template):
