@@ -142,14 +142,15 @@ def test_the_engine_comes_back_however_often_it_dies():
         until(lambda n=str(deaths): (show("abx@alice", "NRestarts"), show("abx@alice", "SubState")) == (n, "running"))
 
 
-@pytest.mark.parametrize("verb", ["restart", "stop"])
-def test_an_engine_outlives_its_sandboxes_unit_and_counts_them_no_more(verb):
+def test_the_engine_follows_the_sandboxes_unit_and_counts_them_no_more():
     write("/etc/abx/engine.conf", "ABX_ENGINE_OPTIONS=--max-sandboxes 1\n")
     run("systemctl", "start", "abx@alice")
     abx("alice", "create")
-    run("systemctl", verb, "abx-sandboxes@alice")
-    until(lambda: show("abx-sandboxes@alice", "SubState") == "running")
+    run("systemctl", "restart", "abx-sandboxes@alice")
+    until(lambda: show("abx@alice", "SubState") == "running")
     assert abx("alice", "run", "--", "echo", "new") == "new"
+    run("systemctl", "stop", "abx-sandboxes@alice")
+    assert show("abx@alice", "ActiveState") == "inactive"
 
 
 def test_the_socket_unit_fixes_the_port_and_a_credential_the_token():
