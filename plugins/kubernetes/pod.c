@@ -76,6 +76,15 @@ pod_state(json_object *pod, const char *container)
 	return NULL;
 }
 
+/* The guest completes only when the kubelet tells it to, and a kubelet may then lose its own reason. */
+static const char *
+in_words(const char *reason)
+{
+	if (streq(reason, "Completed"))
+		return "the kubelet stopped it, as it does to evict a Pod";
+	return streq(reason, "OOMKilled") ? "it ran out of memory" : reason;
+}
+
 bool
 pod_has_ended(json_object *pod, struct abx_error *why)
 {
@@ -101,10 +110,7 @@ pod_has_ended(json_object *pod, struct abx_error *why)
 	/* Once the workload has run, it may have written the container's message. */
 	const char *message = cause == end && is_set(pod_note(pod, NOTE_STATUS)) ? "" : cloud_text(cause, "message");
 	error_set(why, ABX_NO_SANDBOX, "the sandbox %s has ended: %.80s%s%.800s", name,
-	    streq(reason, "OOMKilled") ? "it ran out of memory"
-		: is_set(reason)       ? reason
-				       : phase,
-	    is_set(message) ? ": " : "", message);
+	    is_set(reason) ? in_words(reason) : phase, is_set(message) ? ": " : "", message);
 	return true;
 }
 

@@ -235,7 +235,7 @@ def test_a_private_image_is_pulled_with_its_secret(abx, api, cluster, namespace)
 def test_a_sandbox_that_outgrows_its_disk_ends_and_says_why(api, namespace):
     box = api.create(disk=16)
     box.sh("head -c 40000000 /dev/zero >/large")
-    procs.until(lambda: namespace.pods()[box.id]["status"]["phase"] != "Running")
+    procs.until(lambda: namespace.pods()[box.id]["status"]["phase"] in ("Failed", "Succeeded"))
     with fails("E2009", "Evicted", "ephemeral"):
         box.sh("true")
 
