@@ -4,8 +4,8 @@
 #include "cli/interrupt.h"
 #include "cli/output.h"
 #include "cli/settings/layers.h"
-#include "engine/connection.h"
 #include "engine/home.h"
+#include "engine/store/connection.h"
 #include "epp/base64.h"
 #include "epp/text.h"
 
@@ -205,7 +205,7 @@ connection_is_in_use(const char *id)
 	auto_plugin struct plugin *plugin = catalog_get(id, &err);
 	auto_profile struct profile profile = { 0 };
 
-	if (!catalog_is_builtin(id) || streq(id, DEFAULT_PROVIDER) || (chosen != NULL && streq(id, chosen)) ||
+	if (!manifest_is_builtin(id) || streq(id, DEFAULT_PROVIDER) || (chosen != NULL && streq(id, chosen)) ||
 	    access(roster, F_OK) == 0 || plugin == NULL || profile_resolve(&profile, plugin, NULL, &err) < 0)
 		return true;
 	for (size_t i = 0; i < profile.count; i++)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "engine/catalog.h"
+#include "engine/store/catalog.h"
 
 struct settings;
 

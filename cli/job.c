@@ -6,7 +6,7 @@
 #include "cli/http.h"
 #include "cli/output.h"
 #include "cli/sse.h"
-#include "engine/argv.h"
+#include "engine/api/argv.h"
 #include "epp/base64.h"
 
 #define KEPT_MAX (8 * MIB)

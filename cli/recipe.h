@@ -7,7 +7,7 @@
 
 #include "cli/command.h"
 #include "cli/connection.h"
-#include "engine/digest.h"
+#include "engine/store/digest.h"
 
 json_object *recipe_from_flags(struct invocation *inv, struct abx_error *err);
 

@@ -6,17 +6,17 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "engine/api/router.h"
 #include "engine/discovery.h"
-#include "engine/fifo.h"
 #include "engine/home.h"
-#include "engine/listener.h"
-#include "engine/log.h"
 #include "engine/options.h"
-#include "engine/process.h"
-#include "engine/quota.h"
-#include "engine/router.h"
-#include "engine/sdk_entry.h"
-#include "engine/service.h"
+#include "engine/server/listener.h"
+#include "engine/state/quota.h"
+#include "engine/store/sdk_entry.h"
+#include "engine/supervisor/fifo.h"
+#include "engine/supervisor/process.h"
+#include "engine/system/log.h"
+#include "engine/system/service.h"
 #include "epp/text.h"
 
 #define EXIT_USAGE 2

@@ -12,8 +12,8 @@
 #include "cli/recipe.h"
 #include "cli/settings/layers.h"
 #include "cli/settings/settings.h"
-#include "engine/connection.h"
 #include "engine/home.h"
+#include "engine/store/connection.h"
 #include "epp/tree.h"
 
 struct report {

@@ -8,9 +8,9 @@
 #include "cli/output.h"
 #include "cli/settings/settings.h"
 #include "cli/table.h"
-#include "engine/digest.h"
 #include "engine/home.h"
-#include "engine/sdk_entry.h"
+#include "engine/store/digest.h"
+#include "engine/store/sdk_entry.h"
 
 /* The catalog's own release can be had again; any other plugin under a built-in's id may be its user's only copy. */
 static bool
@@ -57,7 +57,7 @@ install_builtin(const struct invocation *inv, const char *id, json_object *inste
 static int
 handle_install(struct invocation *inv, struct abx_error *err)
 {
-	if (catalog_is_builtin(operand(inv, 0)))
+	if (manifest_is_builtin(operand(inv, 0)))
 		return install_builtin(inv, operand(inv, 0), NULL, err);
 
 	auto_free char *package = NULL;
@@ -133,10 +133,10 @@ fetch_update(const char *id, json_object *installed, json_object *row, struct in
 static int
 update(const char *id, json_object *row, struct invocation *inv, struct abx_error *err)
 {
-	auto_json json_object *installed = catalog_is_builtin(id) ? NULL : catalog_receipt(id, err);
+	auto_json json_object *installed = manifest_is_builtin(id) ? NULL : catalog_receipt(id, err);
 	json_object *source = js_get(installed, "source");
 
-	if (installed == NULL && !catalog_is_builtin(id))
+	if (installed == NULL && !manifest_is_builtin(id))
 		return -1;
 	if (flag_given(inv, "ref") && !source_is(source, "git"))
 		return error_set(err, ABX_INSTALL, "%s does not come from git, so --ref does not apply", id);
@@ -177,7 +177,7 @@ update_all(json_object *rows, struct invocation *inv)
 	js_foreach (provider, providers) {
 		const char *id = source_text(provider, "id");
 
-		if ((catalog_is_builtin(id) && !sdk_entry_is_foreign(id)) || interrupt_wait(0))
+		if ((manifest_is_builtin(id) && !sdk_entry_is_foreign(id)) || interrupt_wait(0))
 			continue;
 
 		json_object *row = add_row(rows, id);
@@ -215,7 +215,7 @@ check_removable(const char *id, bool purge, struct abx_error *err)
 {
 	auto_free char *path = home_path("providers/%s/%s", id, purge ? "" : RECEIPT_NAME);
 
-	if (catalog_is_builtin(id) && (purge || access(path, F_OK) < 0)) {
+	if (manifest_is_builtin(id) && (purge || access(path, F_OK) < 0)) {
 		error_set(err, ABX_CONFLICT, "%s is built in", id);
 		return error_suggest(err, "It goes only when abx does.");
 	}
@@ -235,7 +235,7 @@ handle_uninstall(struct invocation *inv, struct abx_error *err)
 		return -1;
 
 	/* The settings go first: the manifest tells which are its own. */
-	int default_reset = catalog_is_builtin(id) ? 0 : settings_reset_default_provider(id, err);
+	int default_reset = manifest_is_builtin(id) ? 0 : settings_reset_default_provider(id, err);
 	if (default_reset < 0 || (purge && settings_forget_provider(id, err) < 0) || store_remove(id, purge, err) < 0)
 		return -1;
 

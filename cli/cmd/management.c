@@ -4,7 +4,7 @@
 #include "cli/input.h"
 #include "cli/output.h"
 #include "cli/table.h"
-#include "engine/descriptor.h"
+#include "engine/manifest/descriptor.h"
 
 #define INPUT_FILE_MAX (16 * MIB) /* the engine's limit is on the compact form */
 

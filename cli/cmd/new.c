@@ -4,8 +4,8 @@
 
 #include "cli/cmd.h"
 #include "cli/output.h"
-#include "engine/catalog.h"
 #include "engine/home.h"
+#include "engine/store/catalog.h"
 #include "epp/tree.h"
 
 #define EXAMPLE_FILE_MAX MIB
@@ -53,7 +53,7 @@ handle_new(struct invocation *inv, struct abx_error *err)
 	if (js_read(given, err,
 		JS_FIELD("--lang", &language, .choices = JS_CHOICES("c", "go", "python", "node", "sh"))) < 0)
 		return invocation_misuse(inv, err);
-	if (!manifest_id_valid(id) || catalog_is_builtin(id)) {
+	if (!manifest_id_valid(id) || manifest_is_builtin(id)) {
 		error_set(err, ABX_BAD_VALUE,
 		    "an id is 2 to 40 lower-case letters, digits and single hyphens, starts with a letter, and is not "
 		    "a built-in's");

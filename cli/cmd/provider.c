@@ -7,7 +7,7 @@
 #include "cli/settings/layers.h"
 #include "cli/settings/settings.h"
 #include "cli/table.h"
-#include "engine/sdk_entry.h"
+#include "engine/store/sdk_entry.h"
 
 /* "exec(run,stream) pty" from exec.run, exec.stream and pty. */
 static json_object *

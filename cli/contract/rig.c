@@ -11,7 +11,7 @@
 #include "cli/output.h"
 #include "cli/settings/settings.h"
 #include "engine/home.h"
-#include "engine/toml.h"
+#include "engine/manifest/toml.h"
 #include "epp/base64.h"
 #include "epp/tree.h"
 

@@ -7,7 +7,7 @@
 #include "cli/e2b/fiber.h"
 #include "cli/e2b/memo.h"
 #include "cli/http.h"
-#include "engine/http.h"
+#include "engine/server/http.h"
 
 /* Who may call a route, how its body comes, and what its errors look like. */
 enum call_style {

@@ -9,7 +9,7 @@
 #include "cli/interrupt.h"
 #include "cli/launch.h"
 #include "cli/output.h"
-#include "engine/loop.h"
+#include "engine/server/loop.h"
 
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127

@@ -2,7 +2,7 @@
 
 #include "cli/e2b/gateway.h"
 #include "cli/e2b/records.h"
-#include "engine/connection.h"
+#include "engine/store/connection.h"
 
 #define TIMEOUT_V1_S 15
 #define TIMEOUT_V2_S 300

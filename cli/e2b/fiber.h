@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "engine/loop.h"
+#include "engine/server/loop.h"
 
 #define FIBER_FOREVER (-1)
 

@@ -4,8 +4,8 @@
 #include "cli/e2b/request.h"
 #include "cli/e2b/routes.h"
 #include "cli/interrupt.h"
-#include "engine/listener.h"
-#include "engine/match.h"
+#include "engine/server/listener.h"
+#include "engine/server/match.h"
 #include "epp/text.h"
 
 #define KEEPALIVE_DEFAULT_S 30

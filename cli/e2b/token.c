@@ -5,7 +5,7 @@
 #include <nettle/hmac.h>
 
 #include "cli/e2b/gateway.h"
-#include "engine/match.h"
+#include "engine/server/match.h"
 #include "epp/base64.h"
 
 void

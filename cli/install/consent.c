@@ -2,8 +2,8 @@
 
 #include "cli/install/source.h"
 #include "cli/settings/settings.h"
-#include "engine/catalog.h"
-#include "engine/digest.h"
+#include "engine/store/catalog.h"
+#include "engine/store/digest.h"
 
 static bool
 adds_to(json_object *old, json_object *new)

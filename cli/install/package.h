@@ -5,7 +5,7 @@
 #pragma once
 
 #include "cli/connection.h"
-#include "engine/connection.h"
+#include "engine/store/connection.h"
 
 #define PACKAGE_NOTE "agentbox.json"
 

@@ -216,7 +216,7 @@ check_id(const char *id, json_object *name, const struct invocation *inv, struct
 	auto_plugin struct plugin *holder = catalog_get(id, &ignored);
 	auto_json json_object *note = holder != NULL ? package_note(holder) : NULL;
 
-	if (!manifest_id_valid(id) || catalog_is_builtin(id) || store_is_reserved(id)) {
+	if (!manifest_id_valid(id) || manifest_is_builtin(id) || store_is_reserved(id)) {
 		error_set(err, ABX_CONFLICT, "its provider's name, \"%.80s\", is %s", id,
 		    manifest_id_valid(id) ? "one of abx's own" : "not 2 to 40 lower-case letters, digits and hyphens");
 		return error_suggest(err, "Only the package's author can change that.");

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "cli/interrupt.h"
-#include "engine/digest.h"
+#include "engine/store/digest.h"
 #include "epp/js.h"
 #include "epp/text.h"
 #include "epp/tree.h"

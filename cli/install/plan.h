@@ -3,7 +3,7 @@
 
 #include "cli/command.h"
 #include "cli/install/store.h"
-#include "engine/manifest.h"
+#include "engine/manifest/manifest.h"
 
 struct plan {
 	struct stage stage;

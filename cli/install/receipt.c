@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 #include "cli/install/source.h"
-#include "engine/digest.h"
+#include "engine/store/digest.h"
 
 static json_object *
 sorted_strings(json_object *array)

@@ -3,7 +3,7 @@
 #include <regex.h>
 #include <sys/stat.h>
 
-#include "engine/catalog.h"
+#include "engine/store/catalog.h"
 #include "epp/text.h"
 
 #define GITHUB_URL "https://github.com"
@@ -230,7 +230,7 @@ source_builtin(json_object *source)
 		id = source_text(source, "subdir");
 	else if (source_is(source, "catalog") && streq(source_text(source, "registry"), REGISTRY_URL))
 		id = source_text(source, "id");
-	return list_index(CATALOG_IDS, id) >= 0 && catalog_is_builtin(id) ? id : NULL;
+	return list_index(CATALOG_IDS, id) >= 0 && manifest_is_builtin(id) ? id : NULL;
 }
 
 char *

@@ -8,8 +8,8 @@
 #include "cli/install/source.h"
 #include "cli/interrupt.h"
 #include "cli/progress.h"
-#include "engine/digest.h"
-#include "engine/manifest.h"
+#include "engine/manifest/manifest.h"
+#include "engine/store/digest.h"
 #include "epp/tar.h"
 #include "epp/tree.h"
 

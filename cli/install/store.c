@@ -8,9 +8,9 @@
 #include <sys/stat.h>
 
 #include "cli/interrupt.h"
-#include "engine/catalog.h"
 #include "engine/home.h"
-#include "engine/integrity.h"
+#include "engine/store/catalog.h"
+#include "engine/store/integrity.h"
 #include "epp/text.h"
 #include "epp/tree.h"
 
@@ -35,7 +35,7 @@ store_is_reserved(const char *id)
 int
 store_check_id(const char *id, bool replace, struct abx_error *err)
 {
-	if (catalog_is_builtin(id))
+	if (manifest_is_builtin(id))
 		error_set(err, ABX_CONFLICT, "%s is the id of a built-in provider", id);
 	else if (store_is_reserved(id))
 		error_set(err, ABX_MANIFEST, "the id %s is reserved", id);

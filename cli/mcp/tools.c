@@ -1,7 +1,7 @@
 #include "cli/mcp/tools.h"
 
 #include "cli/mcp/fleet.h"
-#include "engine/schema.h"
+#include "engine/manifest/schema.h"
 
 #define CHECK_ALLOWANCE MIB
 

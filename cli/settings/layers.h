@@ -1,7 +1,7 @@
 /* Where a setting's value comes from, and what a ./.env may decide.  See doc/configuration.md. */
 #pragma once
 
-#include "engine/catalog.h"
+#include "engine/store/catalog.h"
 
 #define TRUST_KEY "trusted_projects"
 

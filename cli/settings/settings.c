@@ -8,9 +8,9 @@
 #include "cli/rewrite.h"
 #include "cli/settings/dotenv.h"
 #include "cli/settings/toml_edit.h"
-#include "engine/catalog.h"
 #include "engine/home.h"
-#include "engine/toml.h"
+#include "engine/manifest/toml.h"
+#include "engine/store/catalog.h"
 #include "epp/text.h"
 
 #define FILE_MAX MIB

@@ -1,7 +1,7 @@
 /* config.toml and .env in the abx home.  An edit is atomic, waits for any other, and keeps the rest of the file. */
 #pragma once
 
-#include "engine/manifest.h"
+#include "engine/manifest/manifest.h"
 
 #define SETTINGS_CONFIG "config.toml"
 #define SETTINGS_SECRETS ".env"

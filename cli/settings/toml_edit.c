@@ -1,6 +1,6 @@
 #include "cli/settings/toml_edit.h"
 
-#include "engine/toml.h"
+#include "engine/manifest/toml.h"
 
 /* A table's header, a key with its value, or a line with neither.  start and end are those of whole lines. */
 struct statement {

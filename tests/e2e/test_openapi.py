@@ -23,7 +23,7 @@ def documented_routes():
 
 
 def test_the_reference_has_exactly_the_engines_routes():
-    sources = "".join(source.read_text() for source in (TOP / "engine").glob("*.c"))
+    sources = "".join(source.read_text() for source in (TOP / "engine/api").glob("*.c"))
     tables = "".join(re.findall(r"struct route \w+\[\] = \{(.*?)\n\};", sources, re.DOTALL))
     rows = re.findall(r'\{ "([A-Z]+)",\s+"(/[^"]*)"', tables)
     assert len(rows) == tables.count("ROUTE_") > 0, "a row is written in a way that this test cannot read"

@@ -1,4 +1,4 @@
-#include "engine/argv.h"
+#include "engine/api/argv.h"
 #include "tests/unit/support.h"
 
 static void

@@ -1,6 +1,6 @@
 #include <sys/stat.h>
 
-#include "engine/digest.h"
+#include "engine/store/digest.h"
 #include "tests/unit/support.h"
 
 #define KNOWN_DIGEST "80edd848af2cbd1022d8e36afe196558c73f67db286495e02b8289ec9faacee3"

@@ -1,4 +1,4 @@
-#include "engine/manifest.h"
+#include "engine/manifest/manifest.h"
 #include "tests/unit/support.h"
 
 #define HEAD "manifest_version = 1\n"

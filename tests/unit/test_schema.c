@@ -1,4 +1,4 @@
-#include "engine/schema.h"
+#include "engine/manifest/schema.h"
 #include "tests/unit/support.h"
 
 /* JSON of any type, in which ' stands for a double quote. */

@@ -1,4 +1,4 @@
-#include "engine/version.h"
+#include "engine/manifest/version.h"
 #include "tests/unit/support.h"
 
 Test(version, starts_with_a_number)

@@ -1,6 +1,0 @@
-/* GET .../files/watch: a provider's file events, as server-sent events. */
-#pragma once
-
-#include "engine/request.h"
-
-int events_start(struct request *req, struct abx_error *err);

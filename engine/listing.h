@@ -1,6 +1,0 @@
-/* GET .../files/list, to any depth: from a pipe where the provider can walk, and otherwise a folder at a time. */
-#pragma once
-
-#include "engine/request.h"
-
-int listing_start(struct request *req, struct abx_error *err);
