@@ -73,7 +73,9 @@ def relay(rig: Rig) -> Iterator[Figure]:
         with floor_server(rig, our_answer) as port:
             runs = interleave(3, lambda: load(abx, port), lambda: load(node))
         floor_rate, peer_rate = (median(run["per_second"] for run in side) for side in runs)
-        yield Ratio("Floor, in abx's place: a server that only writes", BASELINE, per_second, floor_rate, peer_rate, None)
+        yield Ratio(
+            "Floor, in abx's place: a server that only writes", BASELINE, per_second, floor_rate, peer_rate, None
+        )
 
 
 def start(rig: Rig) -> Iterator[Figure]:

@@ -31,7 +31,9 @@ def crun(home: Home) -> list[str]:
     spec["process"] |= {"terminal": False, "args": [TRUE]}
     spec["mounts"] = [mount for mount in spec["mounts"] if not mount["destination"].startswith("/sys")]
     spec["mounts"].append({"destination": "/usr", "source": "/usr", "type": "bind", "options": ["rbind", "ro"]})
-    spec["linux"]["namespaces"] = [{"type": kind} for kind in "user mount pid network ipc uts cgroup".split()]
+    spec["linux"]["namespaces"] = [
+        {"type": kind} for kind in ["user", "mount", "pid", "network", "ipc", "uts", "cgroup"]
+    ]
     (home.folder / "config.json").write_text(json.dumps(spec))
     return [program("crun"), f"--root={home.folder}/state", "--cgroup-manager=disabled", "run", "bench"]
 
@@ -119,7 +121,7 @@ def peers(rig: Rig) -> Iterator[Figure]:
                 "spawn", rig.abx, "run", "--", TRUE, count=4, pause_ms=REFILL_MS
             ),
         }
-        theirs = {
+        theirs: dict[str, Callable[[], list[float]]] = {
             "bubblewrap": timer(*bubblewrap(home)),
             "crun": partial(time_crun, home, crun(home)),
             "`srt`": timer(*srt(rig, home)),
@@ -134,7 +136,9 @@ def peers(rig: Rig) -> Iterator[Figure]:
 
         route = f"/v1/sandboxes/{engine.create()}/commands/run"
         with swerex(rig, home) as run:
-            pair = medians(5, lambda: time_posts(engine.port, route, engine.headers, {"cmd": TRUE}, 100), lambda: run(100))
+            pair = medians(
+                5, lambda: time_posts(engine.port, route, engine.headers, {"cmd": TRUE}, 100), lambda: run(100)
+            )
         yield Ratio("A further command, from Python", "SWE-ReX, not isolated", milliseconds, *pair, None)
 
 
@@ -162,7 +166,9 @@ def churn(rig: Rig) -> Iterator[Figure]:
     peer_home = rig.home("peer")
     with rig.local_engine() as engine:
         engine.create()
-        ours, peer = (LANES * CYCLES / seconds for seconds in compare_together(engine, peer_home, LANES, CYCLES, "cycle"))
+        ours, peer = (
+            LANES * CYCLES / seconds for seconds in compare_together(engine, peer_home, LANES, CYCLES, "cycle")
+        )
         yield Ratio("Create, command and delete, sustained", "bubblewrap", per_second, ours, peer, None)
         pair = compare_together(engine, peer_home, AT_ONCE, 1, "create")
         yield Ratio(f"{AT_ONCE} creates and first commands at once", "bubblewrap", milliseconds, *pair, None)
