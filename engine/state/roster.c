@@ -57,7 +57,15 @@ note_end(const char *path, json_object *entry)
 		js_set(ends, JS_INT(path, end_ms));
 }
 
-/* In place, which is the cheapest: a torn file only hides the sandbox from pruning. */
+/* In place, since a torn file only hides the sandbox from pruning.  Emptying it first would make ext4 flush it. */
+static int
+overwrite(const char *path, const char *text)
+{
+	auto_fd int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+
+	return fd < 0 || write_all(fd, text, strlen(text)) < 0 ? -1 : ftruncate(fd, (off_t)strlen(text));
+}
+
 static void
 write_entry(const char *path, json_object *entry, int64_t timeout_s)
 {
@@ -65,8 +73,7 @@ write_entry(const char *path, json_object *entry, int64_t timeout_s)
 	note_end(path, entry);
 
 	const char *text = js_print(entry, NULL);
-	if (write_file_at(AT_FDCWD, path, O_CREAT | O_TRUNC, 0600, text) < 0 &&
-	    (tree_make_parent(AT_FDCWD, path, 0700) < 0 || write_file_at(AT_FDCWD, path, O_CREAT, 0600, text) < 0))
+	if (overwrite(path, text) < 0 && (tree_make_parent(AT_FDCWD, path, 0700) < 0 || overwrite(path, text) < 0))
 		log_line("cannot write %s: %s", path, strerror(errno));
 }
 
