@@ -12,8 +12,9 @@ struct carrier {
 	int (*open)(struct call *call, json_object *info, struct abx_error *err);
 	int (*write)(struct call *call, enum epp_channel channel, const char *bytes, size_t len, struct abx_error *err);
 	ssize_t (*read)(struct call *call, char *bytes, size_t capacity, struct abx_error *err);
-	/* Optional: move some of len bytes from fd, as read(2) would count them. */
+	/* Optional: move some of len bytes from fd, or to it for EPP_IN, and count them. */
 	ssize_t (*splice)(struct call *call, enum epp_channel channel, int fd, size_t len);
+	size_t (*waiting)(struct call *call); /* with splice: as epp_await_input */
 	/* Optional, for a call that did not come on stdin. */
 	void (*answer)(struct call *call, const struct abx_error *err);
 };

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 
 #include "epp/call.h"
 
@@ -45,14 +46,26 @@ static ssize_t
 pipes_splice(struct call *call, enum epp_channel channel, int fd, size_t len)
 {
 	struct pipes *pipes = call->carried;
-	int pipe = pipes->fds[channel], cancel_fd = call->public.cancel_fd;
+	int from = channel == EPP_IN ? pipes->fds[channel] : fd, to = channel == EPP_IN ? fd : pipes->fds[channel];
+	int cancel_fd = call->public.cancel_fd;
 	ssize_t moved;
 
-	while ((moved = splice(fd, NULL, pipe, NULL, len, SPLICE_F_NONBLOCK)) < 0)
-		if (errno != EAGAIN || await_fd(fd, POLLIN, cancel_fd) < 0 || await_fd(pipe, POLLOUT, cancel_fd) < 0)
+	while ((moved = splice(from, NULL, to, NULL, len, SPLICE_F_NONBLOCK)) < 0)
+		if (errno != EAGAIN || await_fd(from, POLLIN, cancel_fd) < 0 || await_fd(to, POLLOUT, cancel_fd) < 0)
 			return -1;
 	pipes->bytes[channel] += moved;
 	return moved;
+}
+
+static size_t
+pipes_waiting(struct call *call)
+{
+	struct pipes *pipes = call->carried;
+	int len = 0;
+
+	if (await_fd(pipes->fds[EPP_IN], POLLIN, call->public.cancel_fd) == 0)
+		ioctl(pipes->fds[EPP_IN], FIONREAD, &len);
+	return len;
 }
 
 static ssize_t
@@ -79,7 +92,8 @@ pipes_read(struct call *call, char *bytes, size_t capacity, struct abx_error *er
 int
 pipes_run(struct call *call, const struct epp_method *method, struct abx_error *err)
 {
-	static const struct carrier carrier = { pipes_open, pipes_write, pipes_read, .splice = pipes_splice };
+	static const struct carrier carrier = { pipes_open, pipes_write, pipes_read, .splice = pipes_splice,
+		.waiting = pipes_waiting };
 	struct pipes pipes = { .fds = { -1, -1, -1 } };
 
 	if (!js_has(call->public.params, "pipes"))

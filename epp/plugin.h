@@ -57,3 +57,10 @@ bool epp_has_input(struct epp_call *call);
 int epp_write(struct epp_call *call, enum epp_channel channel, const void *bytes, size_t len, struct abx_error *err);
 int epp_write_from(struct epp_call *call, enum epp_channel channel, int fd, size_t len, struct abx_error *err);
 ssize_t epp_read(struct epp_call *call, void *bytes, size_t capacity, struct abx_error *err);
+
+/*
+ * To pass input on without copying it: wait, and move up to the count that is returned to the non-blocking socket fd.
+ * After a count of 0, use epp_read.
+ */
+size_t epp_await_input(struct epp_call *call);
+int epp_read_into(struct epp_call *call, int fd, size_t len, struct abx_error *err);

@@ -429,3 +429,22 @@ epp_read(struct epp_call *public, void *bytes, size_t capacity, struct abx_error
 		return -1;
 	return call->has_input ? call->carrier->read(call, bytes, capacity, err) : 0;
 }
+
+size_t
+epp_await_input(struct epp_call *public)
+{
+	struct call *call = call_of(public);
+
+	return call->opened && call->has_input && call->carrier->waiting != NULL ? call->carrier->waiting(call) : 0;
+}
+
+int
+epp_read_into(struct epp_call *public, int fd, size_t len, struct abx_error *err)
+{
+	struct call *call = call_of(public);
+
+	for (ssize_t moved; len > 0; len -= moved)
+		if ((moved = call->carrier->splice(call, EPP_IN, fd, len)) <= 0)
+			return error_errno(err, ABX_CONNECTION, "the input broke off");
+	return 0;
+}

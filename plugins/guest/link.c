@@ -134,12 +134,20 @@ link_send(struct link *link, enum link_type type, const void *bytes, size_t len,
 }
 
 int
+link_send_header(struct link *link, enum link_type type, size_t len, struct abx_error *err)
+{
+	struct header header = { LINK_VERSION, type, .len = htole32(len) };
+
+	if (write_all_unless(link->fd, &header, sizeof(header), link->cancel_fd) < 0)
+		return error_errno(err, ABX_CONNECTION, "the link to the sandbox broke");
+	return 0;
+}
+
+int
 link_send_file(struct link *link, int fd, size_t len, struct abx_error *err)
 {
-	struct header header = { LINK_VERSION, LINK_OUT, .len = htole32(len) };
-
-	if (write_all(link->fd, &header, sizeof(header)) < 0)
-		return error_errno(err, ABX_CONNECTION, "the link to the sandbox broke");
+	if (link_send_header(link, LINK_OUT, len, err) < 0)
+		return -1;
 	while (len > 0) {
 		ssize_t sent = sendfile(link->fd, fd, NULL, len);
 

@@ -43,6 +43,7 @@ bool link_is_cancelled(const struct link *link);
 
 /* These block.  A broken link is ABX_CONNECTION. */
 int link_send(struct link *link, enum link_type type, const void *bytes, size_t len, struct abx_error *err);
+int link_send_header(struct link *link, enum link_type type, size_t len, struct abx_error *err); /* and no more */
 int link_send_file(struct link *link, int fd, size_t len, struct abx_error *err); /* as OUT, without a copy */
 int link_send_json(struct link *link, enum link_type type, json_object *value, struct abx_error *err);
 int link_send_request(struct link *link, const char *method, json_object *params, struct abx_error *err);

@@ -142,7 +142,8 @@ serve(void *arg)
 static int
 connect_provider(void)
 {
-	static const struct carrier carrier = { send_opened, send_output, receive_input, pass_output, send_answer };
+	static const struct carrier carrier = { send_opened, send_output, receive_input, pass_output,
+		.answer = send_answer };
 	pthread_attr_t attributes;
 	pthread_t thread;
 	int ends[2];

@@ -1,5 +1,7 @@
 #include "plugins/guest/relay.h"
 
+#include <sys/socket.h>
+
 /* A guest that stops taking input has an answer waiting that says why, so only the host's side fails here. */
 static int
 relay_input(struct link *link, struct epp_call *call, struct abx_error *err)
@@ -8,6 +10,13 @@ relay_input(struct link *link, struct epp_call *call, struct abx_error *err)
 	struct abx_error see_answer;
 	ssize_t len;
 
+	for (size_t waiting; (waiting = min_size(epp_await_input(call), 2 * LINK_BLOCK)) > 0;) {
+		if (link_send_header(link, LINK_IN, waiting, &see_answer) < 0 ||
+		    epp_read_into(call, link->fd, waiting, &see_answer) < 0) {
+			shutdown(link->fd, SHUT_WR); /* or the guest would wait for the rest */
+			return 0;
+		}
+	}
 	while ((len = epp_read(call, block, LINK_BLOCK, err)) > 0)
 		if (link_send(link, LINK_IN, block, len, &see_answer) < 0)
 			return 0;
