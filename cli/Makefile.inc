@@ -12,6 +12,7 @@ libexec_abx_abx_cli_SOURCES = \
 	cli/download.c \
 	cli/feeder.c cli/feeder.h \
 	cli/help.c cli/help.h \
+	cli/hint.c cli/hint.h \
 	cli/http.c cli/http.h \
 	cli/input.c cli/input.h \
 	cli/interrupt.c cli/interrupt.h \

@@ -64,6 +64,12 @@ grammar_find(const struct grammar *grammar, int key)
 	return NULL;
 }
 
+static const char *
+unit_of(const struct flag *flag)
+{
+	return streq(flag->value_name, "S") ? " of seconds" : streq(flag->value_name, "MB") ? " of megabytes" : "";
+}
+
 static int
 store_int(json_object *values, const struct flag *flag, const char *text, struct abx_error *err)
 {
@@ -71,6 +77,9 @@ store_int(json_object *values, const struct flag *flag, const char *text, struct
 	auto_json json_object *alone = js_object(JS_STR(label, text));
 	int64_t number = 0;
 
+	if (!text_to_int(text, &number))
+		return error_set(
+		    err, ABX_BAD_VALUE, "%s takes a whole number%s, not \"%s\"", label, unit_of(flag), text);
 	if (js_read_text(alone, err,
 		JS_FIELD(label, &number, .min = flag->min, .max = flag->max != 0 ? flag->max : INT32_MAX)) < 0)
 		return -1;
@@ -103,6 +112,27 @@ store_flag(json_object *values, const struct flag *flag, const char *text, struc
 	return 0;
 }
 
+/* Add to found the path of each command called word that is one level further down. */
+static void
+find_below(const struct command *command, const char *path, const char *word, struct buf *found)
+{
+	for (const struct command *const *sub = command->subcommands; *sub != NULL; sub++)
+		for (const struct command *const *leaf = (*sub)->subcommands; leaf != NULL && *leaf != NULL; leaf++)
+			if (streq((*leaf)->name, word))
+				buf_printf(found, "%s`%s %s %s`", found->len > 0 ? " or " : "; try ", path,
+				    (*sub)->name, word);
+}
+
+static int
+refuse_command(struct invocation *inv, const char *word, struct abx_error *err)
+{
+	auto_buf struct buf found = { 0 };
+
+	find_below(inv->command, buf_text(&inv->path), word, &found);
+	return error_set(
+	    err, ABX_BAD_VALUE, "%s has no command \"%s\"%s", buf_text(&inv->path), word, buf_text(&found));
+}
+
 static int
 store_word(struct invocation *inv, const char *word, struct abx_error *err)
 {
@@ -116,7 +146,7 @@ store_word(struct invocation *inv, const char *word, struct abx_error *err)
 				return 0;
 			}
 		}
-		return error_set(err, ABX_BAD_VALUE, "%s has no command \"%s\"", buf_text(&inv->path), word);
+		return refuse_command(inv, word, err);
 	}
 	if (inv->operands.count < command->max_operands)
 		strv_push(&inv->operands, xstrdup(word));
@@ -155,6 +185,19 @@ read_flag(struct parser *parser, const struct grammar *grammar, int key, const c
 	return store_flag(inv->flags, flag, optarg, err);
 }
 
+/* At "--": an empty $id must not make the program the sandbox's id, nor an image's name become the program. */
+static int
+check_separator(struct invocation *inv, struct abx_error *err)
+{
+	if (inv->command_words.count > 0)
+		return error_set(err, ABX_BAD_VALUE, "\"%s\" stands before --: put the whole command after it%s",
+		    inv->command_words.items[0],
+		    inv->operands.count == 0 ? ", and name a template with --template" : "");
+	if (inv->operands.count < inv->command->min_operands)
+		return error_set(err, ABX_BAD_VALUE, "%s needs %s", buf_text(&inv->path), inv->command->operands);
+	return 0;
+}
+
 /* Read up to the next subcommand, which brings other flags.  Returns how many arguments that was. */
 static int
 read_level(struct parser *parser, int argc, char **argv)
@@ -175,6 +218,8 @@ read_level(struct parser *parser, int argc, char **argv)
 		if (inv->command != command)
 			return optind - 1;
 	}
+	if (optind < argc && command->takes_command && check_separator(inv, &fault) < 0)
+		note_fault(parser, &fault);
 	for (; optind < argc; optind++)
 		if (store_word(inv, argv[optind], &fault) < 0)
 			note_fault(parser, &fault);

@@ -10,6 +10,7 @@
 #include "epp/base64.h"
 
 #define KEPT_MAX (8 * MIB)
+#define LAST_ERRORS_MAX (4 * KIB)
 #define REATTACH_FOR_MS 10000
 #define REATTACH_PAUSE_MS 50
 #define CAUGHT_UP_MS 250
@@ -58,6 +59,16 @@ job_release(struct job *job)
 	free(job->last_event_id);
 	buf_release(&job->kept[0]);
 	buf_release(&job->kept[1]);
+	buf_release(&job->last_errors);
+}
+
+static void
+keep_last_errors(struct buf *kept, struct buf *bytes)
+{
+	size_t len = min_size(bytes->len, LAST_ERRORS_MAX);
+
+	buf_add(kept, buf_text(bytes) + bytes->len - len, len);
+	buf_drop_front(kept, kept->len - min_size(kept->len, LAST_ERRORS_MAX));
 }
 
 static int
@@ -66,6 +77,8 @@ deliver(struct job *job, int stream, struct js_bytes base64, struct buf *bytes, 
 	bytes->len = 0;
 	if (!base64_parse(bytes, base64.data, base64.len))
 		return error_set(err, ABX_INTERNAL, "the engine sent output that is not base64");
+	if (stream == 1)
+		keep_last_errors(&job->last_errors, bytes);
 	if (job->sink != NULL) {
 		job->sink(stream, buf_text(bytes), bytes->len, job->sink_arg);
 		return 0;

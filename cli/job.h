@@ -23,7 +23,8 @@ struct job {
 	unsigned event_count;
 	int64_t started_ms, ended_ms, exit_code;
 	bool ended, truncated, gap, reader_left;
-	struct buf kept[2]; /* stdout, stderr */
+	struct buf kept[2];     /* stdout, stderr */
+	struct buf last_errors; /* the end of stderr */
 };
 
 #define auto_job __attribute__((cleanup(job_release)))

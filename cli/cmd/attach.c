@@ -13,6 +13,7 @@
 #include "cli/websocket.h"
 #include "epp/text.h"
 
+#define END_OF_FILE_REPEAT_MS 250
 #define END_OF_FILE_KEY "\x04"
 
 static struct winsize
@@ -69,8 +70,13 @@ converse(struct websocket *websocket, int window_signal, struct abx_error *err)
 			[INTERRUPT] = { .fd = interrupt_fd(), .events = POLLIN },
 		};
 
-		if (poll(fds, countof(fds), -1) < 0)
+		int ready = poll(fds, countof(fds), typing || sending ? -1 : END_OF_FILE_REPEAT_MS);
+
+		if (ready < 0)
 			continue;
+		/* One Ctrl-D ends one reader, and is lost if it comes while the shell sets its terminal up. */
+		if (ready == 0)
+			websocket_queue(websocket, false, END_OF_FILE_KEY, 1);
 		if (fds[INTERRUPT].revents != 0)
 			return interrupt_check(err);
 		if (fds[WINDOW].revents != 0)

@@ -1,5 +1,6 @@
 /* abx sandbox exec. */
 #include "cli/cmd.h"
+#include "cli/hint.h"
 #include "cli/job.h"
 #include "cli/output.h"
 
@@ -31,6 +32,7 @@ handle_exec(struct invocation *inv, struct abx_error *err)
 		return start_in_background(&job, err);
 
 	int status = job_run(&job, err);
+	hint_after(&job, inv, status);
 	if (status >= 0 || err->code != ABX_COMMAND_TIMEOUT)
 		job_kill(&job);
 	inv->salvage = job_result(&job);

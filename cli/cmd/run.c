@@ -1,5 +1,6 @@
 /* abx run: one command in a sandbox of its own. */
 #include "cli/cmd.h"
+#include "cli/hint.h"
 #include "cli/http.h"
 #include "cli/job.h"
 #include "cli/output.h"
@@ -56,6 +57,7 @@ use_sandbox(
 		return -1;
 
 	int status = job_run(job, err);
+	hint_after(job, inv, status);
 	if (flag_given(inv, "keep") || flag_given(inv, "download"))
 		job_kill(job);
 	return collect_downloads(inv, job->connection, status, keep, err);

@@ -63,6 +63,7 @@ real_path(const char *path, struct abx_error *err)
 		    err, ABX_CONFIG, "a client would misread the path %s, which has \"${\" or is not UTF-8", real);
 	else
 		return js_string(real);
+	error_suggest(err, "Name a folder that exists, by a plain path.");
 	return NULL;
 }
 

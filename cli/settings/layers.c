@@ -344,7 +344,8 @@ profile_find(const struct profile *profile, const char *key, struct abx_error *e
 		buf_printf(&keys, "%s%s", i > 0 ? ", " : "", profile->items[i].field->key);
 	}
 	error_set(err, ABX_CONFIG, "the provider has no option \"%s\"", key);
-	error_suggest(err, "Its options: %s.", keys.len > 0 ? buf_text(&keys) : "none");
+	error_suggest(
+	    err, "Its options: %s. --provider chooses another provider.", keys.len > 0 ? buf_text(&keys) : "none");
 	return NULL;
 }
 
@@ -368,7 +369,7 @@ take_options(struct profile *profile, json_object *options, struct abx_error *er
 		if (is_set(js_as_string(option.value))) {
 			setting->value = js_ref(option.value);
 			setting->layer = LAYER_OPTION;
-			setting->origin = xstrdup("--opt");
+			setting->origin = xstrdup("the command line");
 		}
 	}
 	return 0;

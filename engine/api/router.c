@@ -20,9 +20,11 @@ check_guards(struct http *http, struct abx_error *err)
 	if (match_local_client(http) && authorization != NULL && has_prefix(authorization, "Bearer ") &&
 	    match_secret(authorization + strlen("Bearer "), bearer_token))
 		return 0;
-	error_set(err, ABX_AUTHENTICATION, "the engine refused this request");
-	return error_suggest(
-	    err, "Send \"Authorization: Bearer TOKEN\" with the token in engine.json, a loopback Host and no Origin.");
+	error_set(err, ABX_AUTHENTICATION, "the token is missing or wrong, or the request may be a web page's");
+	return error_suggest(err,
+	    "Send \"Authorization: Bearer TOKEN\", a loopback Host and no Origin. The token is in engine.json in the "
+	    "abx "
+	    "home, ~/.abx: read it again whenever the engine has restarted.");
 }
 
 static int

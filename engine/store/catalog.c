@@ -41,8 +41,10 @@ catalog_has(const char *id)
 static int
 check_installed(const char *id, struct abx_error *err)
 {
-	if (!manifest_id_valid(id))
-		return error_set(err, ABX_CONFIG, "\"%.80s\" is not a provider's id", id);
+	if (!manifest_id_valid(id)) {
+		error_set(err, ABX_CONFIG, "\"%.80s\" is not a provider's id", id);
+		return error_suggest(err, "An id is in lower case: `abx provider list` shows them.");
+	}
 	return catalog_has(id) ? 0 : error_set(err, ABX_NO_PROVIDER, "the provider %s is not installed", id);
 }
 

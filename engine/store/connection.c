@@ -171,6 +171,8 @@ resolve_field(json_object *clean, const char *provider, const struct config_fiel
 static int
 check_credentials(const struct manifest *manifest, const struct settings *settings, struct abx_error *err)
 {
+	auto_buf struct buf wanted = { 0 };
+
 	js_foreach (group, manifest->auth_any_of) {
 		size_t present = 0;
 
@@ -179,11 +181,18 @@ check_credentials(const struct manifest *manifest, const struct settings *settin
 			    js_has(settings->config, js_as_string(key)) || js_has(settings->core, js_as_string(key));
 		if (present == js_count(group))
 			return 0;
+		js_foreach (key, group)
+			buf_printf(&wanted, "%s%s",
+			    key_index > 0         ? " with "
+				: group_index > 0 ? ", or "
+						  : "",
+			    js_as_string(key));
 	}
-	if (js_count(manifest->auth_any_of) == 0)
+	if (wanted.len == 0)
 		return 0;
-	return error_set(err, ABX_BAD_CREDENTIALS, "one of these sets of credentials is required: %s",
-	    js_print(manifest->auth_any_of, NULL));
+	error_set(err, ABX_BAD_CREDENTIALS, "credentials are required: %s", buf_text(&wanted));
+	return error_suggest(
+	    err, "Set each with `abx config set providers.%s.KEY`, or in the connection.", manifest->id);
 }
 
 /* The Python SDK reads the manifest in the store, and sends each of its fields that has a value or a default. */

@@ -73,6 +73,9 @@ agree_on_version(struct epp_call *call, struct abx_error *err)
 	int64_t minor;
 
 	if (cloud_send(&unversioned, &ping, err) < 0) {
+		/* libcurl has the same words for a socket that is missing and for one that is not ours. */
+		if (unversioned.unix_socket != NULL && access(unversioned.unix_socket, W_OK) < 0)
+			error_errno(err, err->code, "cannot reach the Docker daemon");
 		error_wrap(err, "%.200s", host);
 		return error_suggest(err,
 		    "Start Docker and check that you may use its socket, or set the option host. For Podman: "

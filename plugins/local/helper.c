@@ -17,7 +17,7 @@
 #define TUN "/dev/net/tun"
 #define PATIENCE_S 20
 
-enum { STATUS_NO_TUN = 126, STATUS_NO_PROGRAM = 127 };
+enum { STATUS_NO_SYSCTL = 125, STATUS_NO_TUN = 126, STATUS_NO_PROGRAM = 127 };
 
 /* A user other than root keeps only its ambient capabilities through exec. */
 static int
@@ -70,7 +70,7 @@ become_helper(const struct helper_place *place, const struct helper_task *task, 
 	if (!task->joins_network && open(TUN, O_RDWR | O_CLOEXEC) < 0)
 		give_up(STATUS_NO_TUN, TUN);
 	if (task->prepare != NULL && task->prepare() < 0)
-		give_up(1, "cannot prepare the sandbox's namespace");
+		give_up(STATUS_NO_SYSCTL, "cannot set up the sandbox's namespace in /proc/sys");
 	setenv("PATH", place->path, 1);
 	execvp(task->argv[0], (char *const *)task->argv);
 	give_up(STATUS_NO_PROGRAM, "cannot run it");
@@ -109,6 +109,10 @@ explain_failure(const struct helper *helper, int errors, int status, struct abx_
 	    err, ABX_CREATION, "%s failed: %s", helper->name, WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : text);
 	if (WEXITSTATUS(status) == STATUS_NO_PROGRAM)
 		return error_suggest(err, "Install it: sudo apt-get install %s", helper->package);
+	if (WEXITSTATUS(status) == STATUS_NO_SYSCTL)
+		return error_suggest(err,
+		    "/proc/sys/net must be writable. Run a container with --security-opt systempaths=unconfined, or "
+		    "systemd-nspawn with a network of its own.");
 	if (WEXITSTATUS(status) == STATUS_NO_TUN)
 		return error_suggest(err,
 		    "Every user must be able to open it, as is usual: sudo modprobe tun; sudo chmod 666 " TUN ". "

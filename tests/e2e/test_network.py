@@ -195,6 +195,7 @@ def test_a_pasta_that_dies_is_replaced(island):
         ("pasta", "pasta failed: cannot run it", "install passt"),
         ("nft", "nft failed: cannot run it", "install nftables"),
         ("mount -t tmpfs tmpfs /dev/net", "/dev/net/tun: No such file", "modprobe tun"),
+        ("mount --rbind /proc /mnt; mount --bind -o ro /proc/sys /proc/sys", "in /proc/sys: Read-only", "systempaths"),
         ("ip route del default; ip -6 route del default", "no default route", "Connect the host"),
     ],
 )
