@@ -19,7 +19,12 @@ CLOSED = "no network unless it is made with --network internet"
         (["run", "--provider", "Local", "--", "ls"], 2, "not a provider's id", "abx provider list"),
         (["mcp", "install", "--target", "claude", "--folder", "gone"], 2, "cannot find gone", "a folder that exists"),
         (["config", "set", "api_key", "-"], 2, 'local: the provider has no option "api_key"', "--provider"),
-        (["list", "--provider", "docker"], 1, "no-docker.sock: cannot reach the Docker daemon: No such", "Start Docker"),
+        (
+            ["list", "--provider", "docker"],
+            1,
+            "no-docker.sock: cannot reach the Docker daemon: No such",
+            "Start Docker",
+        ),
         (
             ["list", "--provider", "alicloud-express"],
             3,

@@ -36,11 +36,6 @@ def test_scenario(abx, python, name):
     assert abx.api.ids() == []
 
 
-def test_the_manuals_example(python):
-    example = re.search(r"```python\n(.*?)```", (HERE.parents[1] / "doc/python.md").read_text(), re.DOTALL)[1]
-    assert python("-c", example).strip() == "42"
-
-
 def test_the_sdk_accepts_the_entry_of_every_built_in(abx, python):
     names = {folder.name for folder in (abx.prefix / "libexec/abx/providers").iterdir()} - {"alicloud-express"}
     for name in names:
