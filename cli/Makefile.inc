@@ -5,6 +5,7 @@ bin_abx_LDADD = engine/libhome.a epp/libepp.a
 pkglibexec_PROGRAMS += libexec/abx/abx-cli
 libexec_abx_abx_cli_SOURCES = \
 	cli/cmd.h \
+	cli/code.c cli/code.h \
 	cli/command.c cli/command.h \
 	cli/complete.c \
 	cli/connection.c cli/connection.h \

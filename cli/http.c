@@ -466,6 +466,24 @@ http_send_once(const struct invocation *inv, const char *sandbox, const struct h
 }
 
 int
+http_read_file(const struct connection *connection, const char *path, uint64_t offset, size_t len, struct buf *bytes,
+    struct abx_error *err)
+{
+	auto_exchange struct exchange *exchange = exchange_open(connection, err, "GET", "/files/content", .path = path);
+	ssize_t received = exchange == NULL ? -1 : 0;
+	const void *part;
+
+	while (exchange != NULL && len > 0 && (received = exchange_read(exchange, &part, err)) > 0) {
+		size_t skipped = min_size(offset, received), wanted = min_size(received - skipped, len);
+
+		buf_add(bytes, (const char *)part + skipped, wanted);
+		offset -= skipped;
+		len -= wanted;
+	}
+	return received < 0 ? -1 : 0;
+}
+
+int
 http_clean_up(const struct connection *connection, const char *route, struct abx_error *err)
 {
 	const struct http_request request = { "DELETE", route, .grace_ms = GRACE_CLEANUP_MS };

@@ -65,6 +65,10 @@ int http_send_once(const struct invocation *inv, const char *sandbox, const stru
 #define http_ask(inv, sandbox, ret_answer, err, ...) \
 	http_send_once(inv, sandbox, &(struct http_request){ .method = __VA_ARGS__ }, ret_answer, err)
 
+/* Append at most len bytes of a file in the connection's sandbox, from offset on. */
+int http_read_file(const struct connection *connection, const char *path, uint64_t offset, size_t len,
+    struct buf *bytes, struct abx_error *err);
+
 /* DELETE, even after an interrupt. */
 int http_clean_up(const struct connection *connection, const char *route, struct abx_error *err);
 

@@ -1,7 +1,7 @@
 /* The interpreter's /execute: a run of code as lines of JSON. */
+#include "cli/code.h"
 #include "cli/e2b/contexts.h"
 #include "cli/e2b/routes.h"
-#include "cli/sse.h"
 #include "epp/base64.h"
 
 #define RESULT_MAX (32 * MIB)
@@ -24,18 +24,14 @@ static const struct form {
 static int
 download(struct call *call, json_object *file, struct buf *content, struct abx_error *err)
 {
-	auto_exchange struct exchange *exchange =
-	    exchange_open(call->engine, err, "GET", "/files/content", .path = js_as_text(js_get(file, "path")));
-	const void *bytes;
-	ssize_t len = -1;
+	const char *path = js_as_text(js_get(file, "path"));
 
-	while (exchange != NULL && (len = exchange_read(exchange, &bytes, err)) > 0) {
-		if (content->len + len > RESULT_MAX)
-			return error_set(err, ABX_TOO_LARGE, "a result is over the limit of %zu MiB: read %s instead",
-			    RESULT_MAX / MIB, js_as_text(js_get(file, "path")));
-		buf_add(content, bytes, len);
-	}
-	return (int)len;
+	if (http_read_file(call->engine, path, 0, RESULT_MAX + 1, content, err) < 0)
+		return -1;
+	if (content->len > RESULT_MAX)
+		return error_set(err, ABX_TOO_LARGE, "a result is over the limit of %zu MiB: read %s instead",
+		    RESULT_MAX / MIB, path);
+	return 0;
 }
 
 static int
@@ -134,37 +130,24 @@ send_failure(struct call *call, json_object *exit, struct abx_error *err)
 }
 
 static int
-send_output(struct call *call, const char *stream, json_object *text, struct abx_error *err)
+send_output(int stream, json_object *text, void *call, struct abx_error *err)
 {
-	auto_json json_object *consumed = text;
-
-	if (js_as_bytes(text).len == 0)
-		return 0;
 	return call_send(call,
-	    js_object(JS_STR("type", stream), JS_REF("text", consumed), JS_INT("timestamp", wall_ms() * 1000000)), err);
+	    js_object(JS_STR("type", stream == 0 ? "stdout" : "stderr"), JS_REF("text", text),
+		JS_INT("timestamp", wall_ms() * 1000000)),
+	    err);
 }
 
 static int
 follow(struct call *call, struct sse *sse, struct abx_error *err)
 {
-	for (;;) {
-		auto_json json_object *event = NULL;
-		int found = sse_next(sse, &event, err);
-		const char *type = js_as_text(js_get(event, "type"));
+	auto_json json_object *exit = code_follow(sse, send_output, call, err);
+	auto_json json_object *notice =
+	    js_has(exit, "truncated") ? js_string("abx: the text of the result is cut short\n") : NULL;
 
-		if (found <= 0)
-			return found < 0 ? -1 : error_set(err, ABX_CONNECTION, "the code's output broke off");
-		if (!streq(type, "exit")) {
-			if (send_output(call, type, js_ref(js_get(event, "data")), err) < 0)
-				return -1;
-			continue;
-		}
-		sse_finish(sse);
-		if (js_has(event, "truncated") &&
-		    send_output(call, "stderr", js_string("abx: the text of the result is cut short\n"), err) < 0)
-			return -1;
-		return send_results(call, event, err) < 0 ? -1 : send_failure(call, event, err);
-	}
+	if (exit == NULL || (notice != NULL && send_output(1, notice, call, err) < 0))
+		return -1;
+	return send_results(call, exit, err) < 0 ? -1 : send_failure(call, exit, err);
 }
 
 static int

@@ -1,6 +1,5 @@
 #include "cli/mcp/call.h"
 
-#include "cli/http.h"
 #include "epp/base64.h"
 
 void
@@ -74,25 +73,6 @@ call_show_image(struct tool_call *call, const struct buf *image)
 	js_append(call->content,
 	    js_object(
 		JS_STR("type", "image"), JS_STR("mimeType", image_type(image)), JS_STR("data", buf_text(&base64))));
-}
-
-int
-call_read_file(
-    struct tool_call *call, const char *path, uint64_t offset, size_t len, struct buf *bytes, struct abx_error *err)
-{
-	auto_exchange struct exchange *exchange =
-	    exchange_open(&call->connection, err, "GET", "/files/content", .path = path);
-	ssize_t received = exchange == NULL ? -1 : 0;
-	const void *part;
-
-	while (exchange != NULL && len > 0 && (received = exchange_read(exchange, &part, err)) > 0) {
-		size_t skipped = min_size(offset, received), wanted = min_size(received - skipped, len);
-
-		buf_add(bytes, (const char *)part + skipped, wanted);
-		offset -= skipped;
-		len -= wanted;
-	}
-	return received < 0 ? -1 : 0;
 }
 
 void

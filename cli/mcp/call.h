@@ -19,7 +19,6 @@ struct tool_call {
 
 	json_object *content;
 	bool failed;
-	const char *aftermath; /* what the model must still hear if this call is cancelled, and so gets no answer */
 };
 
 void call_release(struct tool_call *call);
@@ -36,10 +35,6 @@ void call_say_error(struct tool_call *call, const struct abx_error *err);
 /* The media type of an image that models can read, by its first bytes; or NULL. */
 const char *image_type(const struct buf *start);
 void call_show_image(struct tool_call *call, const struct buf *image);
-
-/* Append at most len bytes of a file in the call's sandbox, from offset on. */
-int call_read_file(
-    struct tool_call *call, const char *path, uint64_t offset, size_t len, struct buf *bytes, struct abx_error *err);
 
 /* Append a line of abx's own to what a program wrote, as "[exit code 1]". */
 void remark(struct buf *text, const char *words);

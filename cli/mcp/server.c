@@ -33,8 +33,7 @@ struct server {
 
 	TAILQ_HEAD(, pending) calls; /* oldest first */
 	size_t running;
-	int ended_fd;          /* readable when a call has ended */
-	const char *aftermath; /* for the next result */
+	int ended_fd; /* readable when a call has ended */
 };
 
 static void
@@ -107,16 +106,10 @@ answer_ended_calls(struct server *server)
 
 	eventfd_read(server->ended_fd, &(eventfd_t){ 0 });
 	TAILQ_FOREACH_SAFE (pending, &server->calls, entry, next) {
-		struct tool_call *call = &pending->message.call;
-
 		if (!pending->ended)
 			continue;
-		if (!pending->cancelled && server->aftermath != NULL)
-			call_say_text(call, take(&server->aftermath));
 		if (!pending->cancelled)
 			send_reply(server, protocol_call_reply(&pending->message));
-		else if (call->aftermath != NULL)
-			server->aftermath = call->aftermath;
 		drop_call(server, pending);
 	}
 }

@@ -25,7 +25,7 @@ read_image(struct tool_call *call, const char *path, struct abx_error *err)
 {
 	auto_buf struct buf image = { 0 };
 
-	if (call_read_file(call, path, 0, IMAGE_BYTES_MAX + 1, &image, err) < 0)
+	if (http_read_file(&call->connection, path, 0, IMAGE_BYTES_MAX + 1, &image, err) < 0)
 		return -1;
 	if (image.len > IMAGE_BYTES_MAX || image_type(&image) == NULL) {
 		error_set(err, ABX_TOO_LARGE, "%s is an image of over %zu MiB", path, IMAGE_BYTES_MAX / MIB);
@@ -62,7 +62,7 @@ handle_read(struct tool_call *call, struct abx_error *err)
 	int64_t offset = 0;
 
 	if (js_read(call->arguments, err, JS_FIELD("path", &path, .required = true), JS_FIELD("offset", &offset)) < 0 ||
-	    call_read_file(call, path, offset, page + 1, &bytes, err) < 0)
+	    http_read_file(&call->connection, path, offset, page + 1, &bytes, err) < 0)
 		return -1;
 	if (!encodes && offset == 0 && image_type(&bytes) != NULL)
 		return read_image(call, path, err);

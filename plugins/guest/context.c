@@ -15,7 +15,7 @@ struct run {
 	const char *code;
 	struct watcher timer;
 	int64_t timeout_s, oom_kills;
-	bool started, timed_out, state_lost;
+	bool started, timed_out, abandoned, state_lost;
 	json_object *reply;
 };
 
@@ -26,6 +26,9 @@ static void advance(struct context *context);
 static void
 finish(struct run *run, json_object *result, const struct abx_error *err)
 {
+	/* Its caller will not hear of the loss, so the next one must. */
+	if (run->abandoned && run->context->kernel == NULL)
+		run->context->state_lost = true;
 	caller_answer(run->caller, result, err);
 	TAILQ_REMOVE(&run->context->runs, run, entry);
 	watcher_close(&run->timer);
@@ -232,6 +235,7 @@ on_hung_up(void *arg)
 	struct run *run = arg;
 	struct context *context = run->context;
 
+	run->abandoned = run->started;
 	if (!run->started || context->id == NULL) {
 		finish(run, NULL, NULL);
 		advance(context);
@@ -281,6 +285,7 @@ context_reset(struct context *context, const char *what_happened)
 	error_set(&err, ABX_CODE_EXECUTION, "the context was %s before the code had finished", what_happened);
 	error_suggest(&err, "Run the code again if it is still wanted.");
 	fail_all(context, &err);
+	context->state_lost = false;
 }
 
 void

@@ -119,6 +119,7 @@ def test_long_output_keeps_its_ends_and_says_what_is_missing(serve):
     endless = mcp.text("run_command", command="echo first; head -c 20000000 /dev/zero; echo last")
     assert re.fullmatch(r"first\n\0+\n\[.* of 20000011 bytes .*\]\n\0+last\n\[exit code 0\]", endless)
     assert len(CUT.findall(mcp.text("run_code", code="print('o' * 999); 'v' * 999"))) == 2
+    assert mcp.text("run_code", code="print('o' * 9000000, 'last')").endswith("o last\n")
 
 
 def test_code_keeps_its_variables_and_its_order(mcp):
@@ -152,18 +153,27 @@ def test_calls_run_at_once_in_one_sandbox(abx, mcp):
     ("tool", "arguments"),
     [
         ("run_command", {"command": "trap '' INT TERM; setsid sleep 987 & sleep 987"}),
-        ("run_code", {"code": "import os; os.system('setsid sleep 987 & sleep 987')", "timeout": 999}),
+        ("run_code", {"code": "import os; os.system('sleep 987 | sleep 987')", "timeout": 999}),
     ],
 )
 def test_cancelling_stops_the_work_and_gets_no_answer(abx, mcp, tool, arguments):
+    mcp.text("run_code", code="x = 1")
     call = mcp.start(tool, **arguments)
     procs.until(lambda: len(sleepers(abx)) == 2)
     mcp.cancel(call)
     procs.until(lambda: not sleepers(abx))
-    after = mcp.call("run_code", code="1")
-    assert after.texts[0] == "[value]\n1"
-    assert ("variables are lost" in after.text) == (tool == "run_code")
+    assert mcp.text("run_code", code="x") == "[value]\n1"
     assert (mcp.close(), mcp.unclaimed, mcp.process.stdout.read()) == (0, {}, b"")
+
+
+@pytest.mark.parametrize("handler", ["signal.SIG_IGN", "lambda *_: os._exit(1)"])
+def test_the_next_result_tells_when_cancelling_has_cost_the_variables(abx, mcp, handler):
+    code = f"import os, signal, subprocess; signal.signal(2, {handler}); subprocess.run(['sleep', '987'])"
+    call = mcp.start("run_code", code=code, timeout=999)
+    procs.until(lambda: sleepers(abx))
+    mcp.cancel(call)
+    assert ["lost its state" in mcp.text("run_code", code="1") for _ in range(2)] == [True, False]
+    assert not sleepers(abx)
 
 
 def test_cancelling_code_that_waits_spares_the_code_that_runs(mcp):
