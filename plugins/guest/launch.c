@@ -38,6 +38,15 @@ add_string(struct buf *text, const char *string)
 }
 
 static void
+add_folder(struct buf *text, const char *folder, const char *home)
+{
+	bool from_home = streq(folder, "~") || has_prefix(folder, "~/");
+
+	buf_add_text(text, from_home ? home : "");
+	add_string(text, folder + from_home);
+}
+
+static void
 add_environment(struct buf *text, const struct launch *launch)
 {
 	auto_json json_object *variables = js_object(JS_STR("HOME", launch->user.home),
@@ -69,7 +78,7 @@ launch_write_order(const struct launch *launch, struct order *ret_order, int *re
 	}
 	buf_add(&text, &terms, sizeof(terms));
 	add_string(&text, setup_start_folder(&launch->user));
-	add_string(&text, launch->cwd ?: "");
+	add_folder(&text, launch->cwd ?: "", launch->user.home);
 	add_string(&text, launch->cmd);
 	js_foreach (arg, launch->args)
 		add_string(&text, js_as_string(arg));

@@ -56,6 +56,7 @@ def test_the_environment_is_layered(api):
 def test_user_folder_and_arguments(box):
     assert box.sh("id -u; pwd; umask").split() == ["1000", "/home/user", "0022"]
     assert box.sh("pwd", cwd="/tmp") == "/tmp\n"
+    assert [box.sh("pwd", cwd=folder) for folder in ("~", "~/..")] == ["/home/user\n", "/home\n"]
     words = ["a b", "", "$HOME", "*", "'", "\n"]
     assert box.post("/commands/run", cmd="printf", args=["%s|", *words])["stdout"] == "|".join([*words, ""])
     with fails(None, "/absent"):
