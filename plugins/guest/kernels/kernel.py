@@ -41,6 +41,7 @@ class Files:
     def __init__(self) -> None:
         self.folder = ""
         self.entries: list[dict[str, object]] = []
+        self.figure_count = 0
 
     def add(self, name: str, mime_type: str, content: "str | bytes") -> None:
         import tempfile
@@ -132,14 +133,68 @@ def save_forms(value: object, files: Files) -> None:
             files.add(f"value.{form}", mime_type, content)
 
 
-def save_figures(pyplot: types.ModuleType, files: Files) -> None:
-    numbers = pyplot.get_fignums()
-    if len(numbers) > FIGURES_MAX:
-        raise RuntimeError(f"{len(numbers)} figures are open, and at most {FIGURES_MAX} can be saved")
-    for position, number in enumerate(numbers, 1):
+def save_figures(pyplot: types.ModuleType, files: Files, only: "list[object] | None" = None) -> None:
+    """Save and close these figures, or all that are open."""
+    figures = only or [pyplot.figure(number) for number in pyplot.get_fignums()]
+    if (count := files.figure_count + len(figures)) > FIGURES_MAX:
+        raise RuntimeError(f"{count} figures are open, and at most {FIGURES_MAX} can be saved")
+    for figure in figures:
         image = io.BytesIO()
-        pyplot.figure(number).savefig(image, format="png", bbox_inches="tight")
-        files.add(f"figure-{position}.png", "image/png", image.getvalue())
+        figure.savefig(image, format="png", bbox_inches="tight")  # type: ignore[attr-defined]
+        pyplot.close(figure)
+        files.figure_count += 1
+        files.add(f"figure-{files.figure_count}.png", "image/png", image.getvalue())
+
+
+class Notebook:
+    """In a rich run, plt.show() and display() finish a figure, as in Jupyter. This is also an import hook."""
+
+    files: "Files | None" = None  # of the rich run that is under way
+    installed = False
+
+    def display(self, *values: object) -> None:
+        for value in values:
+            if self.files and hasattr(value, "savefig") and (pyplot := sys.modules.get("matplotlib.pyplot")):
+                save_figures(pyplot, self.files, [getattr(value, "figure", value)])
+            else:
+                print(repr(value))
+
+    def adopt(self, pyplot: types.ModuleType) -> None:
+        own_show = pyplot.show
+
+        def show(*args: object, **options: object) -> None:
+            if self.files:
+                save_figures(pyplot, self.files)
+            else:
+                own_show(*args, **options)
+
+        vars(pyplot)["show"] = show
+
+    def find_spec(self, name: str, path: "list[str] | None", _target: object = None) -> object:
+        if name != "matplotlib.pyplot":
+            return None
+        from importlib.machinery import PathFinder
+
+        spec = PathFinder.find_spec(name, path)
+        if spec and spec.loader:
+            load = spec.loader.exec_module
+
+            def exec_module(pyplot: types.ModuleType) -> None:
+                load(pyplot)
+                self.adopt(pyplot)
+
+            vars(spec.loader)["exec_module"] = exec_module
+        return spec
+
+    def install(self) -> None:
+        self.installed = True
+        vars(sys.modules["builtins"]).setdefault("display", self.display)
+        sys.meta_path.insert(0, self)  # type: ignore[arg-type]
+        if pyplot := sys.modules.get("matplotlib.pyplot"):
+            self.adopt(pyplot)
+
+
+notebook = Notebook()
 
 
 def flush() -> None:
@@ -154,6 +209,9 @@ def flush() -> None:
 def run(source: str, name: str) -> "dict[str, object]":
     files = Files()
     rich = os.environb.pop(RICH, None) is not None
+    notebook.files = files if rich else None
+    if rich and not notebook.installed:
+        notebook.install()
     reply: dict[str, object] = {"exit_code": 0, "output_files": files.entries}
     pid = os.getpid()
     exit_code = 0
