@@ -13,6 +13,7 @@
 #define EPP_COMMAND_TIMEOUT_DEFAULT_S 60
 #define EPP_CODE_TIMEOUT_DEFAULT_S 30
 #define EPP_CODE_LANGUAGE_DEFAULT "python"
+#define EPP_CODE_RICH "ABX_CODE_RICH" /* among a run's envs */
 #define EPP_CODE_MODES JS_CHOICES("stateless", "default-context")
 
 #define EPP_BIT(number) (UINT64_C(1) << (number))

@@ -169,7 +169,7 @@ handle_execute(struct call *call, struct abx_error *err)
 	    js_object(JS_REF("code", js_get(call->body, "code")), JS_STR("language", language),
 		JS_STR("context_id", context), JS_STR("mode", context == NULL ? "default-context" : NULL),
 		JS_INT("timeout", EPP_LIFETIME_MAX_S), JS_OWN("envs", js_copy(variables)));
-	js_set(js_get(body, "envs"), JS_STR("ABX_CODE_RICH", "1"));
+	js_set(js_get(body, "envs"), JS_STR(EPP_CODE_RICH, "1"));
 
 	auto_sse struct sse sse = { .exchange =
 					exchange_open(call->engine, err, "POST", "/code/stream", .body = body) };

@@ -36,6 +36,18 @@ add_uncoloured(struct buf *out, const char *text)
 	buf_add_text(out, text);
 }
 
+void
+cell_describe_exception(const char *name, const char *value, const char *traceback, struct buf *json)
+{
+	auto_buf struct buf text = { 0 };
+
+	add_uncoloured(&text, traceback ?: "");
+
+	auto_json json_object *error = js_object(
+	    JS_STR("name", name ?: "Error"), JS_STR("value", value ?: ""), JS_STR("traceback", buf_text(&text)));
+	js_write(json, error);
+}
+
 int
 cell_report_exception(
     const struct cell *cell, const char *name, const char *value, const char *traceback, struct abx_error *err)

@@ -100,8 +100,12 @@ run(struct interpreter interpreter, struct epp_call *call, struct abx_error *err
 	if (js_read(call->params, err, JS_FIELD("code", &cell.code, .required = true),
 		JS_FIELD("language", &cell.language), JS_FIELD("mode", &mode, .choices = EPP_CODE_MODES),
 		JS_FIELD("context_id", &cell.context_id), JS_FIELD("envs", &cell.envs, .shape = JS_ENVIRONMENT),
-		JS_FIELD("timeout", &cell.timeout_s, .min = 1, .max = INT32_MAX)) < 0 ||
-	    (interpreter.driver->check != NULL && interpreter.driver->check(&cell, err) < 0))
+		JS_FIELD("timeout", &cell.timeout_s, .min = 1, .max = INT32_MAX),
+		JS_FIELD("interrupt_on_cancel", &cell.interrupt_on_cancel)) < 0)
+		return -1;
+	if ((cell.is_rich = js_has(cell.envs, EPP_CODE_RICH)))
+		js_remove(cell.envs, EPP_CODE_RICH);
+	if (interpreter.driver->check != NULL && interpreter.driver->check(&cell, err) < 0)
 		return -1;
 	if (cell.context_id == NULL && streq(mode, "stateless"))
 		return execute_alone(interpreter, cell, err);

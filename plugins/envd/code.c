@@ -74,6 +74,22 @@ delete_context(const void *envd, const char *id, struct abx_error *err)
 	return tell_context(envd, "DELETE", "/contexts/{}", id, err);
 }
 
+/* Without a name, the file is called as in the sandbox. */
+static int
+save_file(const struct envd *envd, json_object *result, const char *name, const char *suffix, const char *mime_type,
+    struct js_bytes content, struct abx_error *err)
+{
+	char unique[13];
+
+	random_name(unique, sizeof(unique));
+
+	auto_free char *path = xformat("/tmp/abx-figure-%s.%s", unique, suffix);
+	js_append(js_get(result, "output_files"),
+	    js_object(JS_STR("name", name ?: strrchr(path, '/') + 1), JS_STR("path", path),
+		JS_INT("size", (int64_t)content.len), JS_STR("mime_type", mime_type)));
+	return transfer_save(envd, path, content, TRANSFER_KEEP_MODE, err);
+}
+
 /* A picture among the results becomes a file in the sandbox. */
 static int
 save_figure(const struct envd *envd, json_object *event, json_object *result, struct abx_error *err)
@@ -83,16 +99,14 @@ save_figure(const struct envd *envd, json_object *event, json_object *result, st
 		bool is_text;
 	} formats[] = { { "png", "image/png", false }, { "jpeg", "image/jpeg", false },
 		{ "svg", "image/svg+xml", true }, { "pdf", "application/pdf", false } };
-	json_object *files = js_get(result, "output_files");
 	auto_buf struct buf content = { 0 };
 	size_t i = 0;
-	char unique[13];
 
 	while (i < countof(formats) && !js_is(js_get(event, formats[i].key), json_type_string))
 		i++;
 	if (i == countof(formats))
 		return 0;
-	if (js_count(files) == FIGURES_MAX) {
+	if (js_count(js_get(result, "output_files")) >= FIGURES_MAX) {
 		js_set(result, JS_BOOL("truncated", true));
 		return 0;
 	}
@@ -102,23 +116,24 @@ save_figure(const struct envd *envd, json_object *event, json_object *result, st
 		buf_add(&content, text.data, text.len);
 	else if (!base64_parse(&content, text.data, text.len))
 		return error_set(err, ABX_PROVIDER, "the code interpreter sent a picture that is not base64");
-	random_name(unique, sizeof(unique));
-
-	auto_free char *path = xformat("/tmp/abx-figure-%s.%s", unique, formats[i].key);
-	js_append(files,
-	    js_object(JS_STR("name", strrchr(path, '/') + 1), JS_STR("path", path),
-		JS_INT("size", (int64_t)content.len), JS_STR("mime_type", formats[i].mime_type)));
-	return transfer_save(envd, path, (struct js_bytes){ buf_text(&content), content.len }, TRANSFER_KEEP_MODE, err);
+	return save_file(envd, result, NULL, formats[i].key, formats[i].mime_type,
+	    (struct js_bytes){ buf_text(&content), content.len }, err);
 }
 
 static int
-report_exception(const struct cell *cell, json_object *event, struct abx_error *err)
+report_exception(const struct envd *envd, const struct cell *cell, json_object *event, struct abx_error *err)
 {
-	const char *name = js_as_string(js_get(event, "name"));
+	const char *name = js_as_string(js_get(event, "name")), *value = js_as_string(js_get(event, "value"));
+	const char *traceback = js_as_string(js_get(event, "traceback"));
+	auto_buf struct buf json = { 0 };
 
 	js_set(cell->call->result, JS_BOOL("state_lost", streq(name ?: "", "UnexpectedEndOfExecution")));
-	return cell_report_exception(
-	    cell, name, js_as_string(js_get(event, "value")), js_as_string(js_get(event, "traceback")), err);
+	if (!cell->is_rich)
+		return cell_report_exception(cell, name, value, traceback, err);
+	js_set(cell->call->result, JS_INT("exit_code", 1));
+	cell_describe_exception(name, value, traceback, &json);
+	return save_file(envd, cell->call->result, "error.json", "json", "application/json",
+	    (struct js_bytes){ json.data, json.len }, err);
 }
 
 /* 1 for the last event. */
@@ -132,11 +147,17 @@ take_event(const struct envd *envd, const struct cell *cell, const char *line, s
 	if (event == NULL)
 		return error_recode(err, ABX_PROVIDER, "a line from the code interpreter");
 	if (streq(type, "error"))
-		return report_exception(cell, event, err);
+		return report_exception(envd, cell, event, err);
 	if (!streq(type, "result"))
 		return streq(type, "end_of_execution") ? 1 : cell_take_output(cell, event, err);
-	if (js_is_bool(js_get(event, "is_main_result"), true) && text.len > 0)
+
+	bool is_value = js_is_bool(js_get(event, "is_main_result"), true) && text.len > 0;
+	struct js_bytes html = js_as_bytes(js_get(event, "html"));
+	if (is_value)
 		cell_keep_value(cell, text);
+	if (is_value && cell->is_rich && html.len > 0 &&
+	    save_file(envd, cell->call->result, "value.html", "html", "text/html", html, err) < 0)
+		return -1;
 	return save_figure(envd, event, cell->call->result, err);
 }
 

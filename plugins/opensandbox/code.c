@@ -130,11 +130,14 @@ execute(const void *execd, const struct cell *cell, struct abx_error *err)
 	if (events.stream != NULL && epp_open(cell->call, NULL, err) == 0 &&
 	    follow(&run, &events, cell->deadline_ms, err) == 0)
 		return 0;
-	if (!cell_timed_out(cell, err))
-		return refine(cell->language, err);
 
 	const struct cloud_request interrupt = { "DELETE", "/code",
 		.query = CLOUD_PAIRS(CLOUD_PAIR("id", run.context_id)), .repeat = CLOUD_ONCE };
+	if (!cell_timed_out(cell, err)) {
+		if (cell->interrupt_on_cancel && is_set(run.context_id) && !run.has_outcome)
+			cloud_send(execd, &interrupt, &second);
+		return refine(cell->language, err);
+	}
 	if (events.stream == NULL || cloud_send(execd, &interrupt, &second) < 0 ||
 	    follow(&run, &events, monotonic_ms() + INTERRUPT_MS, &second) < 0)
 		error_suggest(err, "It was not seen to stop, so its context may still be busy.");
