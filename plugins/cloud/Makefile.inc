@@ -22,6 +22,7 @@ plugins_cloud_libcloud_a_SOURCES = \
 	plugins/cloud/shell_commands.c plugins/cloud/shell_commands.h \
 	plugins/cloud/shell_files.c plugins/cloud/shell_files.h \
 	plugins/cloud/shell_script.c plugins/cloud/shell_script.h \
+	plugins/cloud/shell_verbs.c plugins/cloud/shell_verbs.h \
 	plugins/cloud/stream.c \
 	plugins/cloud/terminal.c plugins/cloud/terminal.h \
 	plugins/cloud/upgrade.c \
@@ -41,7 +42,7 @@ plugins/cloud/shell_processes.min: plugins/cloud/shell_launch.sh plugins/cloud/w
 # The assembler embeds these, unseen by the compiler's dependency tracking.
 cloud_scripts = plugins/cloud/shell_files.min plugins/cloud/shell_launch.min plugins/cloud/shell_processes.min \
 	plugins/cloud/wrapper.min
-cloud_script_objects = plugins/cloud/shell_commands.o plugins/cloud/shell_files.o plugins/cloud/wrapper.o
+cloud_script_objects = plugins/cloud/shell_commands.o plugins/cloud/shell_verbs.o plugins/cloud/wrapper.o
 $(cloud_script_objects): $(cloud_scripts)
 EXTRA_DIST += $(cloud_scripts:.min=.sh)
 CLEANFILES += $(cloud_scripts)

@@ -1,102 +1,24 @@
 #include "plugins/cloud/shell_files.h"
 
 #include <inttypes.h>
-#include <libgen.h>
-#include <sys/stat.h>
 
 #include "plugins/cloud/params.h"
 #include "plugins/cloud/shell_script.h"
-#include "plugins/embed.h"
 
 #define DEPTH_MAX 64
 #define PART_SIZE (8 * MIB)
-#define ENTRY_END "//\n"
 
-EMBED(shell_files_text, "plugins/cloud/shell_files.min");
-
-const char *
-shell_files_script(void)
-{
-	return shell_files_text;
-}
-
-static const char *
-name_in(const char *path)
-{
-	return strrchr(path, '/') != NULL ? strrchr(path, '/') + 1 : path;
-}
-
-int
-shell_files_check_writable(const char *path, struct abx_error *err)
-{
-	if (list_index(JS_CHOICES("", ".", ".."), name_in(path)) >= 0 || streq(path, "~"))
-		return error_set(err, ABX_BAD_PATH, "%s names a directory", path);
-	return 0;
-}
-
-int
-shell_files_check_removable(const char *path, struct abx_error *err)
-{
-	auto_free char *copy = xstrdup(path);
-
-	if (list_index(JS_CHOICES("/", ".", ".."), basename(copy)) >= 0 || streq(copy, "~"))
-		return error_set(err, ABX_BAD_VALUE, "\"path\" must end in a name: %s will not be removed", path);
-	return 0;
-}
-
-/* The tools tell the cause only in words, at the end of their message. */
 static int
 run(const struct shell *shell, const char *action, const char *path, struct shell_errand errand, struct abx_error *err)
 {
-	static const struct {
-		const char *words;
-		enum abx_code code;
-	} causes[] = { { "No such file or directory", ABX_NO_FILE }, { "Permission denied", ABX_PERMISSION },
-		{ "Operation not permitted", ABX_PERMISSION }, { "Read-only file system", ABX_PERMISSION },
-		{ "Not a directory", ABX_BAD_PATH }, { "Is a directory", ABX_BAD_PATH },
-		{ "File exists", ABX_BAD_PATH }, { "Directory not empty", ABX_BAD_PATH },
-		{ "File name too long", ABX_BAD_PATH } };
-
-	errand.text = shell_files_text;
+	errand.text = shell_verbs_script();
 	errand.failure = ABX_FILE;
 
 	int status = shell_script_run(shell, &errand, err);
 	if (status <= 0)
 		return status;
-	if (status == SHELL_FILES_BAD_PATH)
-		err->code = ABX_BAD_PATH;
-	for (size_t i = 0, len = strlen(err->msg); i < countof(causes); i++)
-		if (streq(err->msg + len - min_size(len, strlen(causes[i].words)), causes[i].words))
-			err->code = causes[i].code;
+	shell_verbs_classify(status, err);
 	return error_wrap(err, "cannot %s %s", action, path);
-}
-
-/* The entry that starts at *cursor, which moves past it, or NULL if it is not whole.  folder replaces a leading dot. */
-static json_object *
-read_entry(char **cursor, const char *end, const char *folder)
-{
-	char *text = *cursor, *target = NULL;
-
-	if (text < end && *text == '@') {
-		target = text + 1;
-		text += strlen(text) + 1;
-	}
-
-	char *stop = text < end ? strstr(text, ENTRY_END) : NULL;
-	if (stop == NULL)
-		return NULL;
-	*cursor = stop + strlen(ENTRY_END);
-	*stop = '\0';
-	if (is_set(target))
-		target[strlen(target) - 1] = '\0';
-
-	int64_t mode = strtoll(text, &text, 16), size = strtoll(text, &text, 10), mtime = strtoll(text, &text, 10);
-	text += *text == ' ';
-	auto_free char *path = *text == '.' ? xformat("%s%s", folder, text + 1) : xstrdup(text);
-	return js_object(JS_STR("name", name_in(path)), JS_STR("path", path),
-	    JS_STR("type", S_ISDIR(mode) ? "directory" : "file"), JS_INT("size", size), JS_INT("mode", mode & 07777),
-	    JS_STR("mtime", iso_time_format(mtime % UINT32_MAX * 1000).text),
-	    JS_OPTIONAL(JS_STR("symlink_target", target)));
 }
 
 int
@@ -111,7 +33,7 @@ shell_files_stat(const struct shell *shell, struct epp_call *call, struct abx_er
 		return -1;
 
 	char *cursor = buf_text(&text);
-	call->result = read_entry(&cursor, text.data + text.len, "");
+	call->result = shell_verbs_read_entry(&cursor, text.data + text.len, "");
 	return call->result != NULL ? 0 : error_set(err, ABX_PROVIDER, "stat does not describe %s", path);
 }
 
@@ -125,7 +47,7 @@ send_entries(const struct shell_errand *errand, struct abx_error *err)
 
 	if (first > end)
 		return 0;
-	for (json_object *entry; (entry = read_entry(&cursor, end, folder)) != NULL; js_release(&entry))
+	for (json_object *entry; (entry = shell_verbs_read_entry(&cursor, end, folder)) != NULL; js_release(&entry))
 		buf_printf(&lines, "%s\n", js_print(entry, NULL));
 	memmove(first, cursor, end - cursor);
 	text->len -= cursor - first;
@@ -209,7 +131,7 @@ shell_files_remove(const struct shell *shell, struct epp_call *call, struct abx_
 {
 	const char *path;
 
-	if (params_path(call, &path, err) < 0 || shell_files_check_removable(path, err) < 0)
+	if (params_path(call, &path, err) < 0 || shell_verbs_check_removable(path, err) < 0)
 		return -1;
 	return run(
 	    shell, "remove", path, (struct shell_errand){ .args = CLOUD_ARGS("remove", path), .call = call }, err);
@@ -312,7 +234,7 @@ receive(const struct shell *shell, const char *path, const char *prefix, const c
 
 	random_name(suffix, sizeof(suffix));
 
-	auto_free char *draft = xformat("%s" SHELL_FILES_DRAFT_PREFIX "%s", prefix, suffix);
+	auto_free char *draft = xformat("%s" SHELL_VERBS_DRAFT_PREFIX "%s", prefix, suffix);
 	struct shell_errand assemble = { .args = CLOUD_ARGS("assemble", verb[0], draft, verb[1], verb[2]) };
 	if (epp_open(call, NULL, err) < 0 || read_part(call, &part, err) < 0)
 		return -1;
@@ -332,12 +254,12 @@ shell_files_upload(const struct shell *shell, struct epp_call *call, struct abx_
 	int64_t mode = -1;
 
 	if (params_path(call, &path, err) < 0 || js_read(call->params, err, JS_FIELD("mode", &mode, .max = 0777)) < 0 ||
-	    shell_files_check_writable(path, err) < 0)
+	    shell_verbs_check_writable(path, err) < 0)
 		return -1;
 
-	auto_free char *prefix = xcheck(strndup(path, name_in(path) - path));
+	auto_free char *prefix = xcheck(strndup(path, shell_verbs_name_in(path) - path));
 	auto_free char *octal = mode < 0 ? xstrdup("") : xformat("%" PRIo64, mode);
-	return receive(shell, path, prefix, CLOUD_ARGS("commit", name_in(path), octal), call, err);
+	return receive(shell, path, prefix, CLOUD_ARGS("commit", shell_verbs_name_in(path), octal), call, err);
 }
 
 int

@@ -24,8 +24,9 @@ need_folder() {
 	{ [ -r "$path" ] && [ -x "$path" ]; } || { echo "Permission denied" >&2 && exit 1; }
 }
 
-# An entry is "MODE SIZE MTIME PATH//" and a line end.  A symlink's has "@TARGET", a line end and a NUL in front.
-format='%f %s %Y %n//'
+# An entry is "MODE SIZE MTIME OWNER:GROUP:PATH//" and a line end.
+# A symlink's has "@TARGET", a line end and a NUL in front.
+format='%f %s %Y %U:%G:%n//'
 # shellcheck disable=SC2016
 links='for link; do
 	printf @ && readlink "$link" && printf "\\0" && { stat -L -c "$0" "$link" 2>/dev/null || stat -c "$0" "$link"; }
@@ -83,6 +84,11 @@ pack() {
 prepare() {
 	resolve "$1" && draft=$path
 	make_folder "${draft%/*}/" && (umask 77 && mkdir "$draft.parts") && printf %s "$draft"
+}
+
+# receive DRAFT: make it of stdin.
+receive() {
+	make_folder "${1%/*}/" && exec dd status=none bs=65536 of="$1"
 }
 
 discard() {

@@ -153,7 +153,7 @@ files_remove(const struct envd *envd, struct epp_call *call, struct abx_error *e
 {
 	const char *path;
 
-	if (params_path(call, &path, err) < 0 || shell_files_check_removable(path, err) < 0)
+	if (params_path(call, &path, err) < 0 || shell_verbs_check_removable(path, err) < 0)
 		return -1;
 	return files_erase(envd, path, err);
 }
@@ -176,7 +176,7 @@ report_event(struct epp_call *call, const char *folder, json_object *event, stru
 	const char *name = js_as_string(js_get(event, "name")), *type = event_type(js_get(event, "type"));
 
 	if (name == NULL ||
-	    has_prefix(strrchr(name, '/') != NULL ? strrchr(name, '/') + 1 : name, SHELL_FILES_DRAFT_PREFIX))
+	    has_prefix(strrchr(name, '/') != NULL ? strrchr(name, '/') + 1 : name, SHELL_VERBS_DRAFT_PREFIX))
 		return 0;
 
 	bool is_itself = streq(name, ".");

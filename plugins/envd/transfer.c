@@ -136,13 +136,13 @@ upload_through(const struct envd *envd, const char *prefix, const struct source 
 
 	random_name(suffix, sizeof(suffix));
 
-	auto_free char *draft = xformat("%s" SHELL_FILES_DRAFT_PREFIX "%s", prefix, suffix);
+	auto_free char *draft = xformat("%s" SHELL_VERBS_DRAFT_PREFIX "%s", prefix, suffix);
 	auto_free char *absolute = send_form(envd, draft, source, err);
-	script.text = shell_files_script();
+	script.text = shell_verbs_script();
 	script.args = CLOUD_ARGS(script.args[0], absolute, script.args[1], script.args[2]);
 
 	int status = absolute != NULL ? script_run(envd, &script, NULL, NULL, ABX_FILE, err) : -1;
-	if (status == SHELL_FILES_BAD_PATH)
+	if (status == SHELL_VERBS_BAD_PATH)
 		err->code = ABX_BAD_PATH;
 	if (status != 0)
 		files_erase(envd, draft, &ignored);
@@ -157,7 +157,7 @@ replace(const struct envd *envd, const char *path, const struct source *source, 
 	auto_free char *prefix = xcheck(strndup(path, name - path));
 	auto_free char *octal = mode == TRANSFER_KEEP_MODE ? xstrdup("") : xformat("%" PRIo64, mode);
 
-	if (shell_files_check_writable(path, err) < 0)
+	if (shell_verbs_check_writable(path, err) < 0)
 		return -1;
 	if (upload_through(envd, prefix, source,
 		(struct script){ .args = CLOUD_ARGS("commit", name, octal), .user = "root" }, err) < 0)
@@ -198,7 +198,7 @@ transfer_pack(const struct envd *envd, struct epp_call *call, struct abx_error *
 	    epp_open(call, NULL, err) < 0)
 		return -1;
 
-	const struct script script = { shell_files_script(), CLOUD_ARGS("pack", folder), .call = call };
+	const struct script script = { shell_verbs_script(), CLOUD_ARGS("pack", folder), .call = call };
 	return script_run(envd, &script, pass_on, call, ABX_FILE, err) == 0 ? 0
 									    : error_wrap(err, "cannot pack %s", path);
 }

@@ -14,7 +14,7 @@ def test_busybox_lists_files_and_symlinks(clients, tmp_path):
     (tmp_path / "file").touch()
     (tmp_path / "link").symlink_to("file")
     listing = subprocess.run(["busybox", "sh", FILES, "walk", tmp_path, "1"], capture_output=True, check=True).stdout
-    assert b" ./file//\n" in listing and b" ./link//\n" in listing
+    assert b":./file//\n" in listing and b":./link//\n" in listing
 
 
 @pytest.mark.parametrize("shell", [["busybox", "sh"], ["bash", "--posix"]])
