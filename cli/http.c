@@ -40,7 +40,7 @@ struct exchange {
 
 	const char *unsent;
 	size_t unsent_len;
-	bool starved, body_ended;
+	bool starved, body_ended, body_taken;
 
 	struct buf received;
 	bool lent, streams_answer, held;
@@ -129,6 +129,7 @@ on_body_wanted(char *bytes, size_t, size_t capacity, void *arg)
 
 	if (len == 0) {
 		exchange->starved = !exchange->body_ended;
+		exchange->body_taken = exchange->body_ended;
 		return exchange->starved ? CURL_READFUNC_PAUSE : 0;
 	}
 	memcpy(bytes, exchange->unsent, len);
@@ -141,6 +142,12 @@ static bool
 is_starved(const struct exchange *exchange)
 {
 	return exchange->starved;
+}
+
+static bool
+has_sent_body(const struct exchange *exchange)
+{
+	return exchange->body_taken && !(exchange->line->awaited.events & POLLOUT);
 }
 
 static bool
@@ -350,7 +357,11 @@ check_status(struct exchange *exchange, struct abx_error *err)
 		return error_set(err, ABX_INTERNAL, "the engine refused the request with HTTP status %ld", status);
 	if (exchange->ret_error != NULL)
 		*take(&exchange->ret_error) = js_ref(js_get(envelope, "error"));
-	return http_error(envelope, err);
+	http_error(envelope, err);
+	/* Only the status tells these two apart. */
+	if (err->code == ABX_FILE && status == error_kinds[ABX_BAD_PATH].http_status)
+		err->code = ABX_BAD_PATH;
+	return -1;
 }
 
 struct exchange *
@@ -430,12 +441,20 @@ exchange_limit_wait(struct exchange *exchange, int ms)
 }
 
 int
+exchange_end_body(struct exchange *exchange, struct abx_error *err)
+{
+	if (!exchange->starved)
+		return 0;
+	exchange->body_ended = true;
+	resume_body(exchange);
+	return drive(exchange, has_sent_body, err);
+}
+
+int
 exchange_finish(struct exchange *exchange, json_object **ret_answer, struct abx_error *err)
 {
-	exchange->body_ended = true;
-	if (exchange->starved)
-		resume_body(exchange);
-	if (drive(exchange, is_done, err) < 0 || check_status(exchange, err) < 0)
+	if (exchange_end_body(exchange, err) < 0 || drive(exchange, is_done, err) < 0 ||
+	    check_status(exchange, err) < 0)
 		return -1;
 	if (exchange->result != CURLE_OK)
 		return link_broke(exchange, err);

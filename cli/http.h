@@ -41,6 +41,9 @@ void exchange_release(struct exchange **slot);
 /* Returns once the bytes are on their way. */
 int exchange_write(struct exchange *exchange, const void *bytes, size_t len, struct abx_error *err);
 
+/* Returns once the body's end is on its way too, so that the engine works on while the caller does. */
+int exchange_end_body(struct exchange *exchange, struct abx_error *err);
+
 /* Lends the next part of the answer; 0 is its end. */
 ssize_t exchange_read(struct exchange *exchange, const void **ret_bytes, struct abx_error *err);
 

@@ -3,6 +3,7 @@
 #include "cli/e2b/events.h"
 #include "cli/job.h"
 #include "cli/sse.h"
+#include "epp/base64.h"
 
 #define REATTACH_PAUSE_MS 50
 #define REATTACH_FOR_MS 10000
@@ -10,7 +11,8 @@
 struct follower {
 	struct call *call;
 	json_object *note;
-	struct buf last_event;
+	commands_greet_fn *greet; /* until the reply is open */
+	struct buf greeting, last_event;
 	bool ended;
 	int64_t patient_until_ms; /* 0 while the stream is well */
 };
@@ -21,6 +23,7 @@ static void
 follower_release(struct follower *follower)
 {
 	js_release(&follower->note);
+	buf_release(&follower->greeting);
 	buf_release(&follower->last_event);
 }
 
@@ -32,6 +35,25 @@ tell_of_loss(struct call *call, struct abx_error *err)
 	return events_bytes(call, EVENTS_STDERR, notice, strlen(notice), err);
 }
 
+static enum events_channel
+channel_of(json_object *note, const char *type)
+{
+	if (js_has(note, "tty"))
+		return EVENTS_PTY;
+	return streq(type, "stderr") ? EVENTS_STDERR : EVENTS_STDOUT;
+}
+
+static int
+take_greeting(struct follower *follower, json_object *event, bool has_ended, struct abx_error *err)
+{
+	struct js_bytes data = js_as_bytes(js_get(event, "data"));
+
+	base64_parse(&follower->greeting, data.data, data.len);
+	if (has_ended)
+		launched_remove(follower->call->memo, follower->note);
+	return follower->greet(follower->call, follower->note, &follower->greeting, has_ended, err);
+}
+
 static int
 pass_on(struct follower *follower, json_object *event, struct abx_error *err)
 {
@@ -40,13 +62,14 @@ pass_on(struct follower *follower, json_object *event, struct abx_error *err)
 
 	if (follower->note == NULL)
 		follower->note = launched_add(call, js_get(event, "pid"));
+	if (!call->streaming && follower->greet != NULL)
+		return take_greeting(follower, event, streq(type, "exit"), err);
 	if (!call->streaming && events_start(call, launched_pid(follower->note), err) < 0)
 		return -1;
 	if ((streq(type, "gap") || js_has(event, "truncated")) && tell_of_loss(call, err) < 0)
 		return -1;
 	if (!streq(type, "exit"))
-		return events_base64(call, streq(type, "stderr") ? EVENTS_STDERR : EVENTS_STDOUT,
-		    js_as_bytes(js_get(event, "data")), err);
+		return events_base64(call, channel_of(follower->note, type), js_as_bytes(js_get(event, "data")), err);
 	follower->ended = true;
 	launched_remove(call->memo, follower->note);
 	return events_end(call, (int64_t)js_as_number(js_get(event, "exit_code")), err);
@@ -103,9 +126,9 @@ recover(struct follower *follower, struct abx_error *err)
 }
 
 int
-commands_start(struct call *call, const struct launch *launch, struct abx_error *err)
+commands_start(struct call *call, const struct launch *launch, commands_greet_fn *greet, struct abx_error *err)
 {
-	auto_follower struct follower follower = { .call = call };
+	auto_follower struct follower follower = { .call = call, .greet = greet };
 	bool keeps_stdin = true;
 
 	if (js_read(call->body, err, JS_FIELD("stdin", &keeps_stdin)) < 0)
@@ -113,7 +136,7 @@ commands_start(struct call *call, const struct launch *launch, struct abx_error 
 
 	auto_json json_object *body = js_object(JS_STR("cmd", launch->cmd),
 	    JS_OWN("args", js_ref(launch->args) ?: js_array()), JS_REF("env", launch->envs), JS_STR("cwd", launch->cwd),
-	    JS_STR("user", call->user), JS_BOOL("stdin", keeps_stdin),
+	    JS_STR("user", call->user), JS_BOOL("stdin", keeps_stdin || greet != NULL),
 	    JS_INT("timeout", (call->timeout_ms + 999) / 1000), JS_STR("encoding", "base64"));
 	if (follow(&follower, &(struct http_request){ "POST", "/commands/stream", .body = body }, err) == 0)
 		return 0;

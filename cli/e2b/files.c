@@ -1,6 +1,9 @@
 /* envd's service filesystem.Filesystem, but for watching. */
+#include "cli/e2b/as_user.h"
+#include "cli/e2b/errand.h"
 #include "cli/e2b/paths.h"
 #include "cli/e2b/routes.h"
+#include "plugins/cloud/shell_verbs.h"
 
 #define DEPTH_MAX 64
 
@@ -13,13 +16,13 @@ read_path(struct call *call, const char **ret_path, struct abx_error *err)
 		return -1;
 	if (!is_set(*ret_path))
 		*ret_path = ".";
-	return paths_require_default_user(call, "files", err);
+	return paths_drop_default_user(call, err);
 }
 
 static int
 reply_entry(struct call *call, const char *path, struct abx_error *err)
 {
-	json_object *entry = paths_stat(call->engine, path, err);
+	json_object *entry = paths_stat(call->engine, call->user, path, err);
 
 	return entry == NULL ? -1 : call_reply(call, 200, js_object(JS_OWN("entry", entry)));
 }
@@ -97,10 +100,22 @@ handle_list(struct call *call, struct abx_error *err)
 	    js_read_text(call->body, err, JS_FIELD("depth", &depth, .max = UINT32_MAX)) < 0)
 		return -1;
 
-	auto_free char *query = xformat("depth=%zu", min_size(depth ?: 1, DEPTH_MAX));
+	auto_free char *levels = xformat("%zu", min_size(depth ?: 1, DEPTH_MAX)), *query = xformat("depth=%s", levels);
+	if (call->user != NULL)
+		return as_user_list(call, path, levels, paths_entry, err);
+
 	auto_exchange struct exchange *exchange =
 	    exchange_open(call->engine, err, "GET", "/files/list", .path = path, .query = query);
 	return exchange == NULL ? -1 : relay_listing(call, exchange, err);
+}
+
+/* The errand and the request do the same. */
+static int
+change(struct call *call, const char *const *errand, const struct http_request *request, struct abx_error *err)
+{
+	if (call->user != NULL)
+		return errand_run(call->engine, call->user, errand, NULL, err);
+	return http_send(call->engine, request, NULL, err);
 }
 
 static int
@@ -111,12 +126,12 @@ handle_make_folder(struct call *call, struct abx_error *err)
 	if (read_path(call, &path, err) < 0)
 		return -1;
 
-	auto_json json_object *existing = paths_stat(call->engine, path, err), *body = js_object(JS_STR("path", path));
+	auto_json json_object *existing = paths_stat(call->engine, call->user, path, err);
+	auto_json json_object *body = js_object(JS_STR("path", path));
+	const struct http_request request = { "POST", "/files/mkdir", .body = body };
 	if (existing != NULL && paths_is_folder(existing))
 		return error_set(err, ABX_CONFLICT, "the directory already exists: %s", path);
-	return http_call(call->engine, NULL, err, "POST", "/files/mkdir", .body = body) < 0
-	    ? -1
-	    : reply_entry(call, path, err);
+	return change(call, JS_CHOICES("make_folder", path), &request, err) < 0 ? -1 : reply_entry(call, path, err);
 }
 
 static int
@@ -126,11 +141,12 @@ handle_move(struct call *call, struct abx_error *err)
 
 	if (js_read(call->body, err, JS_FIELD("source", &source, .required = true),
 		JS_FIELD("destination", &destination, .required = true)) < 0 ||
-	    paths_require_default_user(call, "files", err) < 0)
+	    paths_drop_default_user(call, err) < 0)
 		return -1;
 
 	auto_json json_object *body = js_object(JS_STR("source", source), JS_STR("destination", destination));
-	if (http_call(call->engine, NULL, err, "POST", "/files/move", .body = body) < 0)
+	const struct http_request request = { "POST", "/files/move", .body = body };
+	if (change(call, JS_CHOICES("move", source, destination), &request, err) < 0)
 		return -1;
 	return reply_entry(call, destination, err);
 }
@@ -141,8 +157,11 @@ handle_remove(struct call *call, struct abx_error *err)
 	const char *path;
 
 	if (js_read(call->body, err, JS_FIELD("path", &path, .required = true)) < 0 ||
-	    paths_require_default_user(call, "files", err) < 0 ||
-	    (http_call(call->engine, NULL, err, "DELETE", "/files", .path = path) < 0 && err->code != ABX_NO_FILE))
+	    paths_drop_default_user(call, err) < 0 || shell_verbs_check_removable(path, err) < 0)
+		return -1;
+
+	const struct http_request request = { "DELETE", "/files", .path = path };
+	if (change(call, JS_CHOICES("remove", path), &request, err) < 0 && err->code != ABX_NO_FILE)
 		return -1;
 	return call_reply(call, 200, js_object());
 }

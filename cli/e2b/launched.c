@@ -1,6 +1,7 @@
 #include "cli/e2b/launched.h"
 
 #include "cli/job.h"
+#include "epp/text.h"
 
 /* The SDKs need a number, which not every provider has.  These lie above any real pid. */
 #define FIRST_MADE_UP_PID (1 << 30)
@@ -78,4 +79,27 @@ char *
 launched_route(json_object *note, const char *rest)
 {
 	return job_route(js_as_text(js_get(note, "id")), rest);
+}
+
+int
+launched_read_size(struct call *call, int64_t *cols, int64_t *rows, struct abx_error *err)
+{
+	return js_read_text(js_get(js_get(call->body, "pty"), "size"), err,
+	    JS_FIELD("cols", cols, .required = true, .min = 1, .max = UINT16_MAX),
+	    JS_FIELD("rows", rows, .required = true, .min = 1, .max = UINT16_MAX));
+}
+
+void
+launched_write_exec(struct buf *script, const struct launch *launch)
+{
+	buf_add_text(script, "exec env --");
+	js_foreach_member (variable, launch->envs) {
+		auto_free char *assignment = xformat("%s=%s", variable.key, js_as_string(variable.value));
+
+		text_add_shell_word(script, assignment);
+	}
+	text_add_shell_word(script, launch->cmd);
+	js_foreach (word, launch->args)
+		text_add_shell_word(script, js_as_string(word));
+	buf_add_text(script, "\n");
 }

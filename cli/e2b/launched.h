@@ -9,9 +9,16 @@ struct launch {
 	json_object *args, *envs;
 };
 
+/* A terminal's size, from the call's body. */
+int launched_read_size(struct call *call, int64_t *cols, int64_t *rows, struct abx_error *err);
+
+/* Append the line of sh that becomes the program, with its variables. */
+void launched_write_exec(struct buf *script, const struct launch *launch);
+
 /*
  * A process's note is an object: pid, which is a number; id, which is the engine's name for it; and, if it was started
- * here, config, tag, and last_event for the output that has been passed on.  Each of these returns a reference.
+ * here, config, tag, and last_event for the output that has been passed on.  pty_command.h adds tty and user.
+ * Each of these returns a reference.
  */
 json_object *launched_add(struct call *call, json_object *id);
 json_object *launched_by_id(struct memo *memo, json_object *id);

@@ -12,7 +12,7 @@
 struct memo {
 	struct connection engine; /* aimed at this sandbox */
 	struct token token;
-	json_object *facts;     /* about its default user, as paths.c learns them */
+	json_object *facts;     /* about its users, as paths.c learns them */
 	json_object *processes; /* by pid: config, tag, the engine's id and the last event that was sent */
 	json_object *contexts;  /* by id: cwd and runs */
 	LIST_HEAD(, terminal) terminals;

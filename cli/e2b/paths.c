@@ -3,6 +3,8 @@
 #include <bsd/string.h>
 #include <sys/stat.h>
 
+#include "cli/e2b/as_user.h"
+
 #define TYPE_FOLDER "FILE_TYPE_DIRECTORY"
 
 static const char *
@@ -22,32 +24,28 @@ default_user(struct call *call, struct abx_error *err)
 }
 
 int
-paths_require_default_user(struct call *call, const char *what, struct abx_error *err)
+paths_drop_default_user(struct call *call, struct abx_error *err)
 {
 	const char *user = call->user != NULL ? default_user(call, err) : "";
 
-	if (user == NULL)
-		return -1;
-	if (call->user == NULL || streq(call->user, user))
-		return 0;
-
-	auto_free char *feature = xformat("%s for another user than the sandbox's own, %.80s", what, user);
-	call_unimplemented(err, feature);
-	return error_suggest(err, "Run a command as that user instead.");
+	if (user != NULL && call->user != NULL && streq(call->user, user))
+		free(take(&call->user));
+	return user != NULL ? 0 : -1;
 }
 
 /* name is "." or "~". */
 static const char *
 folder_of(struct call *call, const char *name, struct abx_error *err)
 {
-	auto_json json_object *info = NULL;
+	auto_free char *key = xformat("%s%s", name, call->user ?: "");
+	auto_json json_object *entry = NULL;
 
-	if (!js_has(call->memo->facts, name)) {
-		if (http_call(call->engine, &info, err, "GET", "/files/info", .path = name) < 0)
+	if (!js_has(call->memo->facts, key)) {
+		if ((entry = paths_stat(call->engine, call->user, name, err)) == NULL)
 			return NULL;
-		js_set(call->memo->facts, JS_REF(name, js_get(info, "path")));
+		js_set(call->memo->facts, JS_REF(key, js_get(entry, "path")));
 	}
-	return js_as_text(js_get(call->memo->facts, name));
+	return js_as_text(js_get(call->memo->facts, key));
 }
 
 char *
@@ -96,16 +94,20 @@ paths_entry(json_object *info)
 	    JS_STR("size", js_as_text(js_get(info, "size"))), JS_INT("mode", mode),
 	    JS_OWN("permissions", js_string_len(permissions, strcspn(permissions, " "))),
 	    JS_OPTIONAL(JS_REF("owner", js_get(info, "owner"))), JS_OPTIONAL(JS_REF("group", js_get(info, "group"))),
-	    JS_OPTIONAL(JS_REF("modifiedTime", js_get(info, "modified"))),
+	    JS_OPTIONAL(JS_REF("modifiedTime", js_get(info, "modified") ?: js_get(info, "mtime"))),
 	    JS_OPTIONAL(JS_OWN("symlinkTarget", link_target(info))));
 }
 
 json_object *
-paths_stat(const struct connection *engine, const char *path, struct abx_error *err)
+paths_stat(const struct connection *engine, const char *user, const char *path, struct abx_error *err)
 {
 	auto_json json_object *info = NULL;
 
-	return http_call(engine, &info, err, "GET", "/files/info", .path = path) < 0 ? NULL : paths_entry(info);
+	if (user != NULL)
+		info = as_user_describe(engine, user, path, err);
+	else
+		http_call(engine, &info, err, "GET", "/files/info", .path = path);
+	return info != NULL ? paths_entry(info) : NULL;
 }
 
 bool

@@ -3,6 +3,7 @@
 
 #include "cli/e2b/commands.h"
 #include "cli/e2b/paths.h"
+#include "cli/e2b/pty_command.h"
 #include "cli/e2b/routes.h"
 #include "cli/e2b/terminal.h"
 
@@ -17,12 +18,16 @@ handle_start(struct call *call, struct abx_error *err)
 		JS_FIELD("args", &launch.args, .shape = JS_STRINGS),
 		JS_FIELD("envs", &launch.envs, .shape = JS_ENVIRONMENT), JS_FIELD("cwd", &launch.cwd)) < 0)
 		return -1;
+	if (js_get(call->body, "pty") == NULL)
+		return commands_start(call, &launch, NULL, err);
+	if (paths_drop_default_user(call, err) < 0)
+		return -1;
+	if (call->user != NULL)
+		return pty_command_start(call, &launch, err);
 
 	auto_free char *cwd = is_set(launch.cwd) && launch.cwd[0] == '~' ? paths_absolute(call, launch.cwd, err)
 									 : xstrdup(launch.cwd ?: "");
-	if ((launch.cwd = cwd) == NULL)
-		return -1;
-	return (js_get(call->body, "pty") != NULL ? terminal_start : commands_start)(call, &launch, err);
+	return (launch.cwd = cwd) == NULL ? -1 : terminal_start(call, &launch, err);
 }
 
 static int
@@ -77,12 +82,16 @@ handle_input(struct call *call, struct abx_error *err)
 
 	if (js_read(input, err, JS_FIELD("stdin", &bytes), JS_FIELD("pty", &keys)) < 0)
 		return -1;
-	if (keys.data == NULL)
-		return tell_process(call, "/stdin",
-		    js_object(JS_REF("data", js_get(input, "stdin")), JS_STR("encoding", "base64")), err);
 
 	auto_json json_object *note = launched_select(call, err);
-	return note == NULL || terminal_type(call, note, keys, err) < 0 ? -1 : call_reply(call, 200, js_object());
+	if (note == NULL)
+		return -1;
+	if (keys.data == NULL || js_has(note, "tty"))
+		return tell_process(call, "/stdin",
+		    js_object(JS_REF("data", js_get(input, keys.data == NULL ? "stdin" : "pty")),
+			JS_STR("encoding", "base64")),
+		    err);
+	return terminal_type(call, note, keys, err) < 0 ? -1 : call_reply(call, 200, js_object());
 }
 
 static int
@@ -90,7 +99,7 @@ handle_close_stdin(struct call *call, struct abx_error *err)
 {
 	auto_json json_object *note = launched_select(call, err);
 
-	if (note != NULL && terminal_find(call->memo, note) != NULL)
+	if (note != NULL && (js_has(note, "tty") || terminal_find(call->memo, note) != NULL))
 		return error_set(err, ABX_BAD_VALUE, "a terminal's input cannot be closed: send it the byte 4");
 	return tell_process(call, "/stdin", js_object(JS_BOOL("close", true)), err);
 }
@@ -111,7 +120,9 @@ handle_update(struct call *call, struct abx_error *err)
 {
 	auto_json json_object *note = launched_select(call, err);
 
-	return note == NULL || terminal_resize(call, note, err) < 0 ? -1 : call_reply(call, 200, js_object());
+	if (note == NULL || (js_has(note, "tty") ? pty_command_resize : terminal_resize)(call, note, err) < 0)
+		return -1;
+	return call_reply(call, 200, js_object());
 }
 
 const struct call_route process_routes[] = {

@@ -4,7 +4,6 @@
 #include <poll.h>
 
 #include "cli/e2b/events.h"
-#include "cli/e2b/paths.h"
 #include "cli/websocket.h"
 #include "epp/base64.h"
 #include "epp/text.h"
@@ -174,16 +173,8 @@ write_script(struct buf *script, const struct launch *launch)
 		text_add_shell_word(script, launch->cwd);
 		buf_add_text(script, " || exit\n");
 	}
-	buf_add_text(script, "printf '" PID_MARK "%s;' $$\nexec env --");
-	js_foreach_member (variable, launch->envs) {
-		auto_free char *assignment = xformat("%s=%s", variable.key, js_as_string(variable.value));
-
-		text_add_shell_word(script, assignment);
-	}
-	text_add_shell_word(script, launch->cmd);
-	js_foreach (word, launch->args)
-		text_add_shell_word(script, js_as_string(word));
-	buf_add_text(script, "\n");
+	buf_add_text(script, "printf '" PID_MARK "%s;' $$\n");
+	launched_write_exec(script, launch);
 }
 
 static int
@@ -221,21 +212,13 @@ read_pid(struct terminal *terminal, int64_t *ret_pid, struct abx_error *err)
 }
 
 static int
-read_size(struct call *call, int64_t *cols, int64_t *rows, struct abx_error *err)
-{
-	return js_read_text(js_get(js_get(call->body, "pty"), "size"), err,
-	    JS_FIELD("cols", cols, .required = true, .min = 1, .max = UINT16_MAX),
-	    JS_FIELD("rows", rows, .required = true, .min = 1, .max = UINT16_MAX));
-}
-
-static int
 open_terminal(struct call *call, struct terminal *terminal, const struct launch *launch, struct abx_error *err)
 {
 	char name[SCRIPT_NAME_SIZE];
 	struct abx_error ignored;
 	int64_t cols, rows, pid = 0;
 
-	if (read_size(call, &cols, &rows, err) < 0 || paths_require_default_user(call, "terminals", err) < 0)
+	if (launched_read_size(call, &cols, &rows, err) < 0)
 		return -1;
 	random_name(name, sizeof(name));
 
@@ -300,7 +283,7 @@ terminal_resize(struct call *call, json_object *note, struct abx_error *err)
 {
 	int64_t cols, rows;
 
-	if (read_size(call, &cols, &rows, err) < 0)
+	if (launched_read_size(call, &cols, &rows, err) < 0)
 		return -1;
 
 	auto_free char *message =

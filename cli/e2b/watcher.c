@@ -3,6 +3,7 @@
 #include "cli/e2b/paths.h"
 #include "cli/e2b/routes.h"
 #include "cli/sse.h"
+#include "plugins/cloud/shell_verbs.h"
 
 #define UNREAD_MAX 100000
 #define LAST_WORDS_KEPT_MS (10 * 60 * 1000)
@@ -49,11 +50,11 @@ watcher_open(struct call *call, struct abx_error *err)
 
 	if (js_read(call->body, err, JS_FIELD("path", &given), JS_FIELD("recursive", &recursive),
 		JS_FIELD("includeEntry", &includes_entries)) < 0 ||
-	    paths_require_default_user(call, "files", err) < 0)
+	    paths_drop_default_user(call, err) < 0)
 		return NULL;
 
 	auto_free char *path = paths_absolute(call, given, err);
-	auto_json json_object *entry = path != NULL ? paths_stat(call->engine, path, err) : NULL;
+	auto_json json_object *entry = path != NULL ? paths_stat(call->engine, call->user, path, err) : NULL;
 	if (entry == NULL)
 		return NULL;
 	if (!paths_is_folder(entry)) {
@@ -93,6 +94,13 @@ add_event(struct watcher *watcher, const char *type, const char *path, json_obje
 		JS_STR("type", type), JS_OPTIONAL(JS_REF("entry", entry))));
 }
 
+/* Of an upload as another user, which is to look like any other. */
+static bool
+is_draft(const char *path)
+{
+	return has_prefix(shell_verbs_name_in(path), SHELL_VERBS_DRAFT_PREFIX);
+}
+
 /* Wait for a change, and add it to the unread events: 1, or 0 once the folder is gone. */
 static int
 collect_change(struct watcher *watcher, struct abx_error *err)
@@ -104,10 +112,15 @@ collect_change(struct watcher *watcher, struct abx_error *err)
 		return found < 0 || watcher->sse.ended ? found : error_set(err, ABX_CONNECTION, "the watch broke off");
 
 	const char *type = js_as_text(js_get(change, "type")), *path = js_as_text(js_get(change, "path"));
+	if (is_draft(path))
+		return 1;
+	if (streq(type, "renamed") && is_draft(js_as_text(js_get(change, "old_path"))))
+		type = "created";
+
 	bool is_written = streq(type, "modified") || (streq(type, "created") && js_has(watcher->uploads, path));
 	js_remove(watcher->uploads, path);
 	if (watcher->includes_entries && !streq(type, "deleted"))
-		entry = paths_stat(&watcher->memo->engine, path, err); /* it may be gone again */
+		entry = paths_stat(&watcher->memo->engine, NULL, path, err); /* it may be gone again */
 	if (streq(type, "deleted"))
 		add_event(watcher, "EVENT_TYPE_REMOVE", path, NULL);
 	if (streq(type, "renamed"))

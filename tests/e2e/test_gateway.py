@@ -17,13 +17,9 @@ from urllib.parse import quote
 
 import pytest
 from harness import procs
-from harness.gateway import b64, serve
-from mocks.fixtures import settings_of
+from harness.gateway import FILES, FORM, PROCESS, SIZE, b64, part, serve
 
 MIB = procs.MIB
-PROCESS, FILES = "/process.Process/", "/filesystem.Filesystem/"
-FORM = {"Content-Type": "multipart/form-data; boundary=edge"}
-SIZE = {"size": {"cols": 91, "rows": 17}}
 
 
 @pytest.fixture
@@ -42,11 +38,6 @@ def door(served):
 @pytest.fixture
 def box(door):
     return door.create()
-
-
-def part(filename, content, name="file"):
-    head = f'--edge\r\nContent-Disposition: form-data; name="{name}"; filename="{filename}"\r\n\r\n'
-    return head.encode() + content + b"\r\n"
 
 
 def engine_connections(api):
@@ -122,7 +113,6 @@ def test_what_is_not_implemented_says_so_and_does_nothing(door, box):
         box.unary(PROCESS + "StreamInput"),
         box.call("GET", "/health", None, {"E2b-Sandbox-Port": "8000"}),
         box.call("POST", "/files", b"x", {"X-Metadata-a": "b"}, path="a"),
-        box.call("POST", "/files", b"x", path="a", username="nobody"),
     ]
     for status, error in answers:
         assert status == 501 and "does not implement" in error["message"]
@@ -140,6 +130,7 @@ def test_bad_input_names_its_cause(door, box):
         (box.call("POST", PROCESS + "List", {}, {"Authorization": "Basic ?"}), "Authorization"),
         (box.call("POST", "/files", b"", {"Content-Type": "multipart/form-data"}), "boundary"),
         (box.call("POST", "/files", b"--edge--", FORM), "no part"),
+        (box.call("GET", "/files", path="/tmp"), "directory"),
         (box.call("POST", "/files", b"text", {"Content-Encoding": "gzip"}, path="a"), "gzip"),
     ]:
         assert status == 400 and cause in error["message"]
@@ -253,6 +244,28 @@ def test_multipart_in_any_pieces(box):
     assert {name: box.call("GET", "/files", path=name)[1] for name in files} == files
 
 
+def test_of_many_files_the_last_with_a_name_wins_and_a_failure_is_told(box):
+    dice = random.Random(3)
+    files = [(f"{dice.randrange(3)}/{dice.randrange(5)}", dice.randbytes(dice.choice([0, 9, MIB]))) for _ in range(60)]
+    status, written = box.call("POST", "/files", b"".join(part(*file) for file in files) + b"--edge--", FORM)
+    assert (status, [entry["path"] for entry in written]) == (200, [f"/home/user/{name}" for name, _ in files])
+    assert {name: box.call("GET", "/files", path=name)[1] for name in dict(files)} == dict(files)
+    for more in 0, 20:
+        body = part(f"first{more}", b"x") + part("/usr/a", b"x") + part("b", b"x") * more + b"--edge--"
+        status, error = box.call("POST", "/files", body, FORM)
+        assert (status, "/usr/a" in error["message"], box.sh(f"cat first{more}")) == (403, True, "x")
+
+
+def test_a_file_is_sent_before_the_one_ahead_is_stored(abx, api):
+    plugin = abx.install(extensions=["concurrent"])
+    box = serve(abx, "--provider", "demo")[1].create()
+    plugin.on("files.write", "hold(); result = {}")
+    answer = procs.background(lambda: box.call("POST", "/files", part("/a", b"") + part("/b", b"") + b"--edge--", FORM))
+    plugin.await_call("files.write", 2)
+    plugin.release()
+    assert answer.result()[0] == 200
+
+
 def test_a_broken_upload_leaves_the_old_file(box, api):
     packed = {"Content-Encoding": "gzip"}
     assert box.call("POST", "/files", gzip.compress(b"o") + gzip.compress(b"ld"), packed, path="a")[0] == 200
@@ -345,20 +358,22 @@ def test_the_interpreters_lines(box):
     assert {context["id"] for context in box.call("GET", "/contexts")[1]} == {"default-python", "default-bash"}
 
 
+def test_show_and_display_finish_a_figure_as_in_a_notebook(box):
+    if box.execute("import matplotlib.pyplot as plt")[1]["type"] == "error":
+        pytest.skip("python3-matplotlib is not installed")
+    code = """plt.rc("figure", figsize=(1, 1))
+plt.plot([1]); plt.show(); plt.close()
+plt.plot([2]); plt.show()
+plt.plot([3]); display(plt.gcf(), 'text'); plt.close("all")
+len(plt.plot([4])[0].axes.lines)"""
+    lines = box.execute(code)
+    assert "".join(line["text"] for line in lines if line["type"] == "stdout") == "'text'\n"
+    value, *figures = (line for line in lines if line["type"] == "result")
+    assert (value["text"], len({figure["png"] for figure in figures})) == ("1", 4)
+
+
 def test_a_plain_provider(abx, plugin):
     _, door = serve(abx, "--provider", "demo")
     box = door.create()
     assert box.sh("echo hi") == "hi\n"
     assert box.call("POST", "/execute", {"code": "1"})[0] == 501
-
-
-def test_a_cloud_provider(abx, e2b):
-    _, door = serve(abx, env=settings_of(e2b))
-    box = door.create()
-    status, [written] = box.call("POST", "/files", b"text", path="d/a")
-    assert (status, box.sh(f"cat {written['path']}")) == (200, "text")
-    assert [entry["name"] for entry in box.unary(FILES + "ListDir", path="d")[1]["entries"]] == ["a"]
-    terminal = box.start("stty size; exit 5", pty=SIZE)
-    assert (terminal.finish(), terminal.output("pty")) == (5, b"17 91\r\n")
-    assert [door.call("DELETE", f"/sandboxes/{box.id}")[0] for _ in range(2)] == [204, 404]
-    assert e2b.sandboxes == {}

@@ -3,11 +3,20 @@
 import base64
 import json
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from http.client import HTTPConnection
 from urllib.parse import urlencode
 
 from harness.procs import PATIENCE_S
+
+PROCESS, FILES = "/process.Process/", "/filesystem.Filesystem/"
+FORM = {"Content-Type": "multipart/form-data; boundary=edge"}
+SIZE = {"size": {"cols": 91, "rows": 17}}
+
+
+def part(filename, content, name="file"):
+    head = f'--edge\r\nContent-Disposition: form-data; name="{name}"; filename="{filename}"\r\n\r\n'
+    return head.encode() + content + b"\r\n"
 
 
 def b64(data):
@@ -87,6 +96,9 @@ class Door:
     def enter(self, sandbox):
         headers = {"E2b-Sandbox-Id": sandbox["sandboxID"], "X-Access-Token": sandbox["envdAccessToken"]}
         return Door(self.port, headers, sandbox["sandboxID"])
+
+    def acting_as(self, user):
+        return replace(self, headers=self.headers | {"Authorization": "Basic " + b64(f"{user}:".encode())})
 
     def unary(self, method, /, **message):
         return self.call("POST", method, message, {"Connect-Protocol-Version": "1"})
