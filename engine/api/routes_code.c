@@ -74,11 +74,11 @@ convert_file(json_object *file, struct abx_error *err)
 }
 
 static struct js_bytes
-trimmed(struct js_bytes text)
+trimmed(struct js_bytes text, bool keeps_indent)
 {
 	while (text.len > 0 && isspace((unsigned char)text.data[text.len - 1]))
 		text.len--;
-	while (text.len > 0 && isspace((unsigned char)text.data[0]))
+	while (!keeps_indent && text.len > 0 && isspace((unsigned char)text.data[0]))
 		text = (struct js_bytes){ text.data + 1, text.len - 1 };
 	return text;
 }
@@ -93,7 +93,7 @@ describe_result(json_object *result, const struct buf *out, struct buf *body, st
 
 	if (files == NULL || js_read(result, err, JS_FIELD("text", &text), JS_FIELD("state_lost", &state_lost)) < 0)
 		return -1;
-	text = trimmed(text);
+	text = trimmed(text, js_get(result, "text") != NULL); /* a table's heading is indented */
 	buf_add_text(body, ",\"text\":\"");
 	text_escape(body, text.data, text.len);
 	buf_printf(body, "\",\"has_value\":%s,\"state_lost\":%s,\"output_files\":%s",

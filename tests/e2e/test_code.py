@@ -396,6 +396,10 @@ def test_a_corrupt_reply_costs_only_the_context(python):
     assert python("1")["text"] == "1"
 
 
+def test_a_table_keeps_the_indent_of_its_heading(python):
+    assert python("class Table:\n __repr__ = lambda _: '   a\\n0  1\\n'\nTable()")["text"] == "   a\n0  1"
+
+
 def test_open_figures_are_saved(python):
     if python("import matplotlib.pyplot as plt", timeout=55)["exit_code"] != 0:
         pytest.skip("python3-matplotlib is not installed")
