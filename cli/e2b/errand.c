@@ -89,7 +89,7 @@ errand_read(struct errand *errand, const void **ret_bytes, struct abx_error *err
 int
 errand_finish(struct errand *errand, struct buf *output, struct abx_error *err)
 {
-	const void *bytes;
+	const void *bytes = NULL;
 	ssize_t len;
 
 	while ((len = errand_read(errand, &bytes, err)) > 0) {

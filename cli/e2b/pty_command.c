@@ -8,9 +8,8 @@
 #include "epp/text.h"
 
 /* script runs $1 with $SHELL, so the user's own value has to go round it. */
-#define LAUNCHER \
-	"export ABX_SHELL=\"$SHELL\" SHELL=/bin/sh TERM=\"${TERM:-xterm-256color}\"; exec script -qefc \"$1\" " \
-	"/dev/null"
+static const char launcher[] = "export ABX_SHELL=\"$SHELL\" SHELL=/bin/sh TERM=\"${TERM:-xterm-256color}\"; "
+			       "exec script -qefc \"$1\" /dev/null";
 #define RESTORE_SHELL "SHELL=$ABX_SHELL; unset ABX_SHELL; [ -n \"$SHELL\" ] || unset SHELL\n"
 
 /* A line with the terminal's device comes before the program's output. */
@@ -47,7 +46,7 @@ pty_command_start(struct call *call, const struct launch *launch, struct abx_err
 	buf_printf(&script, RESTORE_SHELL "stty cols %" PRId64 " rows %" PRId64 " && tty || exit\n", cols, rows);
 	launched_write_exec(&script, launch);
 
-	auto_json json_object *args = js_strings(JS_CHOICES("-c", LAUNCHER, "sh", buf_text(&script)));
+	auto_json json_object *args = js_strings(JS_CHOICES("-c", launcher, "sh", buf_text(&script)));
 	return commands_start(call, &(struct launch){ "/bin/sh", launch->cwd, .args = args }, greet, err);
 }
 
