@@ -79,47 +79,29 @@ as_user_download(struct call *call, const char *path, struct abx_error *err)
 	return (int)len;
 }
 
-/* An upload's file until it is whole. */
-struct draft {
-	struct memo *memo;
-	char *user, *path;
-	struct errand receiver;
-};
-
-static void
-draft_free(struct draft *draft)
-{
-	errand_release(&draft->receiver);
-	memo_release(&draft->memo);
-	free(draft->user);
-	free(draft->path);
-	free(draft);
-}
-
-/* In a fiber of its own, since that of a client which has hung up can wait no more. */
-static void
-discard(void *arg)
-{
-	struct draft *draft = arg;
-	struct abx_error ignored;
-
-	http_call(&draft->memo->engine, NULL, &ignored, "DELETE", draft->receiver.route);
-	errand_run(&draft->memo->engine, draft->user, JS_CHOICES("discard", draft->path), NULL, &ignored);
-	draft_free(draft);
-}
-
 static int
-fill(struct draft *draft, struct inlet content, struct abx_error *err)
+fill(struct call *call, struct errand *receiver, struct inlet content, struct abx_error *err)
 {
-	auto_free char *route = xformat("%s/stdin", draft->receiver.route);
+	auto_free char *route = xformat("%s/stdin", receiver->route);
 	auto_exchange struct exchange *input =
-	    exchange_open(&draft->memo->engine, err, "PUT", route, .query = "close=true", .streams_body = true);
+	    exchange_open(call->engine, err, "PUT", route, .query = "close=true", .streams_body = true);
 	bool sent = input != NULL && inlet_pour(content, input, err) == 0 && exchange_finish(input, NULL, err) == 0;
 
 	/* A receiver that has stopped reading can tell why. */
 	if (!sent && err->code != ABX_PROCESS && err->code != ABX_NO_RESOURCE)
 		return -1;
-	return errand_finish(&draft->receiver, NULL, err) == 0 && sent ? 0 : -1;
+	return errand_finish(receiver, NULL, err) == 0 && sent ? 0 : -1;
+}
+
+static void
+discard(struct call *call, const struct errand *receiver, const char *draft)
+{
+	struct abx_error ignored;
+
+	fiber_shield(true);
+	http_call(call->engine, NULL, &ignored, "DELETE", receiver->route);
+	errand_run(call->engine, call->user, JS_CHOICES("discard", draft), NULL, &ignored);
+	fiber_shield(false);
 }
 
 int
@@ -132,21 +114,18 @@ as_user_upload(struct call *call, const char *path, struct inlet content, struct
 		return -1;
 	random_name(suffix, sizeof(suffix));
 
-	struct draft *draft = xalloc(sizeof(*draft));
-	*draft = (struct draft){ memo_ref(call->memo), xstrdup(call->user),
-		xformat("%.*s" SHELL_VERBS_DRAFT_PREFIX "%s", (int)(name - path), path, suffix),
-		{ .takes_input = true } };
-	if (errand_start(&draft->receiver, call->engine, call->user, JS_CHOICES("receive", draft->path), err) < 0) {
-		draft_free(draft);
+	auto_free char *draft = xformat("%.*s" SHELL_VERBS_DRAFT_PREFIX "%s", (int)(name - path), path, suffix);
+	auto_errand struct errand receiver = { .takes_input = true };
+	fiber_shield(true);
+	int status = errand_start(&receiver, call->engine, call->user, JS_CHOICES("receive", draft), err);
+	fiber_shield(false);
+	if (status < 0)
 		return -1;
-	}
-	if (fill(draft, content, err) == 0) {
+	if (fill(call, &receiver, content, err) == 0) {
 		watcher_expect_upload(call->memo, path);
-		if (errand_run(call->engine, call->user, JS_CHOICES("commit", draft->path, name, ""), NULL, err) == 0) {
-			draft_free(draft);
+		if (errand_run(call->engine, call->user, JS_CHOICES("commit", draft, name, ""), NULL, err) == 0)
 			return 0;
-		}
 	}
-	fiber_start(discard, draft);
+	discard(call, &receiver, draft);
 	return error_wrap(err, "cannot write %s", path);
 }

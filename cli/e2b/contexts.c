@@ -95,7 +95,9 @@ handle_create(struct call *call, struct abx_error *err)
 		return call_reply(call, 200, describe(call->memo, context, folder));
 
 	auto_free char *route = route_of(id, "");
+	fiber_shield(true);
 	http_call(call->engine, NULL, &ignored, "DELETE", route);
+	fiber_shield(false);
 	return -1;
 }
 

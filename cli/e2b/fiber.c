@@ -15,13 +15,14 @@ struct fiber {
 	watch_fn *run; /* NULL once it has returned */
 	void *arg;
 	struct watch alarm, ready;
-	bool cancelled;
+	bool cancelled, shielded;
 };
 
 static LIST_HEAD(, fiber) fibers, spares;
 static size_t spare_count;
 static ucontext_t loop;
 static struct fiber *current;
+static bool ending;
 
 static void
 run_current(void)
@@ -108,13 +109,25 @@ fiber_cancel(struct fiber *fiber)
 	fiber_wake(fiber);
 }
 
+void
+fiber_shield(bool shielded)
+{
+	current->shielded = shielded;
+}
+
+static bool
+must_stop(const struct fiber *fiber)
+{
+	return ending || (fiber->cancelled && !fiber->shielded);
+}
+
 int
 fiber_wait(int fd, short events, int ms)
 {
 	struct fiber *fiber = current;
 	short what = (short)((events & POLLIN ? EV_READ : 0) | (events & POLLOUT ? EV_WRITE : 0));
 
-	if (!fiber->cancelled) {
+	if (!must_stop(fiber)) {
 		if (fd >= 0 && what != 0) {
 			watch_init(&fiber->ready, fd, what, resume, fiber);
 			watch_set(&fiber->ready, true);
@@ -124,14 +137,13 @@ fiber_wait(int fd, short events, int ms)
 		swapcontext(&fiber->context, &loop);
 	}
 	errno = ECANCELED;
-	return fiber->cancelled ? -1 : 0;
+	return must_stop(fiber) ? -1 : 0;
 }
 
 void
 fiber_end_all(void)
 {
-	for (struct fiber *fiber; (fiber = LIST_FIRST(&fibers)) != NULL;) {
-		fiber->cancelled = true;
+	ending = true;
+	for (struct fiber *fiber; (fiber = LIST_FIRST(&fibers)) != NULL;)
 		resume(fiber);
-	}
 }

@@ -22,5 +22,9 @@ void fiber_cancel(struct fiber *fiber);
 /* In a fiber: wait for poll's events on fd (-1 for none), for ms, or for a wake.  -1 with ECANCELED once cancelled. */
 int fiber_wait(int fd, short events, int ms);
 
+/* In a fiber: while this is set, only fiber_end_all fails its waits.  For starting what must be undone, and undoing it.
+ */
+void fiber_shield(bool shielded);
+
 /* Cancel them all, and run each to its end. */
 void fiber_end_all(void);

@@ -224,10 +224,15 @@ open_terminal(struct call *call, struct terminal *terminal, const struct launch 
 
 	auto_free char *path = xformat("/tmp/.abx-terminal-%s", name);
 	auto_free char *route = xformat("/terminal?cols=%" PRId64 "&rows=%" PRId64 "&shell=%s", cols, rows, path);
-	if (upload_script(call, path, launch, err) < 0)
+	fiber_shield(true);
+	int status = upload_script(call, path, launch, err);
+	fiber_shield(false);
+	if (status < 0)
 		return -1;
 	if (websocket_open(&terminal->websocket, call->engine, route, err) < 0 || read_pid(terminal, &pid, err) < 0) {
+		fiber_shield(true);
 		http_call(call->engine, NULL, &ignored, "DELETE", "/files", .path = path);
+		fiber_shield(false);
 		return -1;
 	}
 

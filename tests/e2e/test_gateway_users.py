@@ -1,8 +1,11 @@
 """The E2B gateway's files and terminals for another user than the sandbox's default."""
 
+import json
 import os
 import random
 import socket
+import struct
+import time
 
 import pytest
 from harness import procs
@@ -22,6 +25,14 @@ def box(abx, api):
 @pytest.fixture
 def root(box):
     return box.acting_as("root")
+
+
+def begin(door, target, length, body):
+    sock = socket.create_connection(("127.0.0.1", door.port))
+    headers = "".join(f"{name}: {value}\r\n" for name, value in door.headers.items())
+    head = f"POST {target} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n{headers}\r\n"
+    sock.sendall(head.encode() + body)
+    return sock
 
 
 def test_contents(box, root):
@@ -63,13 +74,21 @@ def test_a_watch_sees_an_upload_but_not_its_draft(root):
 def test_a_broken_upload_leaves_only_the_old_file(root):
     root.sh("printf old >a")
     assert root.call("POST", "/files", part("a", b"new" * 99), FORM)[0] == 400
-    with socket.create_connection(("127.0.0.1", root.port)) as sock:
-        headers = "".join(f"{name}: {value}\r\n" for name, value in root.headers.items())
-        sock.sendall(b"POST /files?path=a HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n")
-        sock.sendall(f"{headers}\r\nnew".encode())
+    with begin(root, "/files?path=a", 9, b"new"):
         procs.until(lambda: root.sh("cat .abx-upload-* || true") == "new")
     procs.until(lambda: root.sh("ls -A; cat a") == "a\nold")
     assert root.unary(PROCESS + "List")[1] == {"processes": []}
+
+
+def test_a_hang_up_at_any_moment_leaves_nothing(box, root):
+    text = json.dumps({"process": {"cmd": "true"}, "pty": SIZE}).encode()
+    terminal = struct.pack(">BI", 0, len(text)) + text
+    root.call("POST", "/files", b"old", path="/tmp/a")
+    for step in range(40):
+        with begin(root, "/files?path=/tmp/a", 9, b"new"), begin(box, PROCESS + "Start", len(terminal), terminal):
+            time.sleep(step / 4000)
+    procs.until(lambda: root.sh("ls -A /tmp; cat /tmp/a") == "a\nold")
+    procs.until(lambda: root.unary(PROCESS + "List")[1] == {"processes": []})
 
 
 def test_a_terminal(root):
