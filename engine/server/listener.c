@@ -1,6 +1,7 @@
 #include "engine/server/listener.h"
 
 #include <fcntl.h>
+#include <netinet/tcp.h>
 
 #include "engine/server/loop.h"
 
@@ -85,6 +86,8 @@ listener_start(int fd, bool (*admit)(int fd, const struct sockaddr_in *client), 
 	}
 	fcntl(fd, F_SETFD, FD_CLOEXEC);
 	fcntl(fd, F_SETFL, O_NONBLOCK);
+	/* Connections inherit this.  Loopback has no congestion, and a host's default may pace each packet. */
+	setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
 	listener.fd = fd;
 	listener.reserve = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 	listener.admit = admit;
