@@ -99,6 +99,7 @@ def test_a_soak_leaves_memory_and_descriptors_flat(abx, api):
             assert response.status == status, answer
             if status == 201:
                 api.sandbox(json.loads(answer)["sandbox_id"]).delete()
+        box.sh("true")  # which leaves the engine with both of its spare pipes
         pids = [abx.engine_pid(), *procs.children(abx.engine_pid())]
         return procs.settled(lambda: [(len(procs.descriptors(pid)), resident(pid)) for pid in pids])
 
