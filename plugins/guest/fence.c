@@ -15,11 +15,12 @@ void
 fence_print_addresses(void)
 {
 	struct abx_error failure;
-	auto_free char *list = uplink_public_addresses(&failure);
+	char *list = uplink_public_addresses(&failure);
 
 	if (list == NULL)
 		errx(1, "%s", failure.msg);
 	printf(FENCE_DONE "%s\n", list);
+	free(list);
 	exit(0);
 }
 
