@@ -37,7 +37,7 @@ libexec_abx_abx_cli_SOURCES = \
 	cli/websocket.c cli/websocket.h
 # The shared libarchive would load libxml2, ICU and the C++ library for formats that abx never reads.
 libexec_abx_abx_cli_LDFLAGS = $(AM_LDFLAGS) -Wl,--gc-sections
-libexec_abx_abx_cli_LDADD = $(server_libs) $(home_libs:-larchive=-l:libarchive.a) $(COMPRESSION_LIBS) -lbz2 \
+libexec_abx_abx_cli_LDADD = epp/libverbs.a $(server_libs) $(home_libs:-larchive=-l:libarchive.a) $(COMPRESSION_LIBS) -lbz2 \
 	$(CURL_LIBS) $(PIPELINE_LIBS) $(WSLAY_LIBS)
 
 bashcompletiondir = $(datadir)/bash-completion/completions

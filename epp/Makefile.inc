@@ -15,6 +15,18 @@ epp_libepp_a_SOURCES = \
 
 epp_libs = epp/libepp.a $(JSON_LIBS) $(NETTLE_LIBS) $(ARCHIVE_LIBS)
 
+# Files by way of a sandbox's shell, for the cloud providers and the E2B gateway.  It is not installed.
+noinst_LIBRARIES += epp/libverbs.a
+epp_libverbs_a_SOURCES = epp/embed.h epp/shell_verbs.c epp/shell_verbs.h
+verbs_object = epp/shell_verbs.o
+$(verbs_object): epp/shell_verbs.min
+EXTRA_DIST += epp/shell_verbs.sh
+CLEANFILES += epp/shell_verbs.min
+
+# A script travels with each call, so it is embedded without comments or indentation.  A .min is all its prerequisites.
+%.min: %.sh
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && sed -e 's/^[[:space:]]*//' -e '/^#/d' -e '/^$$/d' $^ >$@
+
 eppincludedir = $(includedir)/epp
 eppinclude_HEADERS = epp/base64.h epp/buf.h epp/error.h epp/js.h epp/plugin.h epp/protocol.h epp/symbols.h \
 	epp/text.h epp/tree.h epp/util.h

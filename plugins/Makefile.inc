@@ -110,7 +110,7 @@ libexec_abx_providers_local_abx_guest_LDADD = $(guest_libs)
 kernels = plugins/guest/kernels/kernel.bash plugins/guest/kernels/kernel.cjs plugins/guest/kernels/kernel.py
 kernels_object = plugins/guest/language.$(OBJEXT)
 $(kernels_object): $(kernels)
-EXTRA_DIST += $(kernels) plugins/embed.h
+EXTRA_DIST += $(kernels)
 
 include plugins/cloud/Makefile.inc
 include plugins/docker/Makefile.inc

@@ -30,5 +30,4 @@ libexec_abx_abx_cli_SOURCES += \
 	cli/e2b/terminal.c cli/e2b/terminal.h \
 	cli/e2b/token.c cli/e2b/token.h \
 	cli/e2b/transfer.c \
-	cli/e2b/watcher.c cli/e2b/watcher.h \
-	plugins/cloud/shell_verbs.c
+	cli/e2b/watcher.c cli/e2b/watcher.h

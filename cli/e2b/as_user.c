@@ -2,7 +2,7 @@
 
 #include "cli/e2b/errand.h"
 #include "cli/e2b/watcher.h"
-#include "plugins/cloud/shell_verbs.h"
+#include "epp/shell_verbs.h"
 
 #define ANY_SIZE "9223372036854775807"
 #define SUFFIX_SIZE 17

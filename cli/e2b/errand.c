@@ -2,7 +2,7 @@
 
 #include "cli/job.h"
 #include "epp/base64.h"
-#include "plugins/cloud/shell_verbs.h"
+#include "epp/shell_verbs.h"
 
 #define OUTPUT_MAX (64 * MIB)
 #define COMPLAINT_MAX (4 * KIB)

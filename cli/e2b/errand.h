@@ -1,4 +1,4 @@
-/* A verb of plugins/cloud/shell_files.sh, or any program, run by a command as some user of a sandbox. */
+/* A verb of epp/shell_verbs.sh, or any program, run by a command as some user of a sandbox. */
 #pragma once
 
 #include "cli/sse.h"

@@ -3,7 +3,7 @@
 #include "cli/e2b/errand.h"
 #include "cli/e2b/paths.h"
 #include "cli/e2b/routes.h"
-#include "plugins/cloud/shell_verbs.h"
+#include "epp/shell_verbs.h"
 
 #define DEPTH_MAX 64
 

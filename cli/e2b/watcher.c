@@ -3,7 +3,7 @@
 #include "cli/e2b/paths.h"
 #include "cli/e2b/routes.h"
 #include "cli/sse.h"
-#include "plugins/cloud/shell_verbs.h"
+#include "epp/shell_verbs.h"
 
 #define UNREAD_MAX 100000
 #define LAST_WORDS_KEPT_MS (10 * 60 * 1000)

@@ -22,7 +22,6 @@ plugins_cloud_libcloud_a_SOURCES = \
 	plugins/cloud/shell_commands.c plugins/cloud/shell_commands.h \
 	plugins/cloud/shell_files.c plugins/cloud/shell_files.h \
 	plugins/cloud/shell_script.c plugins/cloud/shell_script.h \
-	plugins/cloud/shell_verbs.c plugins/cloud/shell_verbs.h \
 	plugins/cloud/stream.c \
 	plugins/cloud/terminal.c plugins/cloud/terminal.h \
 	plugins/cloud/upgrade.c \
@@ -30,19 +29,14 @@ plugins_cloud_libcloud_a_SOURCES = \
 	plugins/cloud/websocket.c plugins/cloud/websocket.h \
 	plugins/cloud/wish.c plugins/cloud/wish.h \
 	plugins/cloud/wrapper.c plugins/cloud/wrapper.h
-cloud_libs = plugins/cloud/libcloud.a $(epp_libs) $(CURL_LIBS) $(WSLAY_LIBS) $(BSD_LIBS)
-
-# A script travels with each call, so it is embedded without comments or indentation.  A .min is all its prerequisites.
-plugins/%.min: plugins/%.sh
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && sed -e 's/^[[:space:]]*//' -e '/^#/d' -e '/^$$/d' $^ >$@
+cloud_libs = plugins/cloud/libcloud.a epp/libverbs.a $(epp_libs) $(CURL_LIBS) $(WSLAY_LIBS) $(BSD_LIBS)
 
 plugins/cloud/shell_launch.min: plugins/cloud/wrapper.sh
 plugins/cloud/shell_processes.min: plugins/cloud/shell_launch.sh plugins/cloud/wrapper.sh
 
 # The assembler embeds these, unseen by the compiler's dependency tracking.
-cloud_scripts = plugins/cloud/shell_files.min plugins/cloud/shell_launch.min plugins/cloud/shell_processes.min \
-	plugins/cloud/wrapper.min
-cloud_script_objects = plugins/cloud/shell_commands.o plugins/cloud/shell_verbs.o plugins/cloud/wrapper.o
+cloud_scripts = plugins/cloud/shell_launch.min plugins/cloud/shell_processes.min plugins/cloud/wrapper.min
+cloud_script_objects = plugins/cloud/shell_commands.o plugins/cloud/wrapper.o
 $(cloud_script_objects): $(cloud_scripts)
 EXTRA_DIST += $(cloud_scripts:.min=.sh)
 CLEANFILES += $(cloud_scripts)

@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
+#include "epp/embed.h"
 #include "plugins/cloud/params.h"
 #include "plugins/cloud/shell_script.h"
 #include "plugins/cloud/wrapper.h"
-#include "plugins/embed.h"
 
 #define PID_LINE_MAX 16
 #define WINDOW "4194304" /* characters that a stream may be ahead of its reader */

@@ -4,8 +4,8 @@
 #include <inttypes.h>
 #include <signal.h>
 
+#include "epp/embed.h"
 #include "epp/text.h"
-#include "plugins/embed.h"
 
 #define MARK_START '\301' /* never part of UTF-8 */
 #define ID_PREFIX "abx-"

@@ -8,9 +8,9 @@
 #include <inttypes.h>
 #include <pthread.h>
 
+#include "epp/embed.h"
 #include "plugins/daytona/api.h"
 #include "plugins/daytona/toolbox.h"
-#include "plugins/embed.h"
 
 #define BRIEF_LIMIT_S 900
 #define REOPENINGS_MAX 3

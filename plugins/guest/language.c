@@ -1,7 +1,7 @@
 #include "plugins/guest/language.h"
 
+#include "epp/embed.h"
 #include "epp/js.h"
-#include "plugins/embed.h"
 
 EMBED(python_kernel, "plugins/guest/kernels/kernel.py");
 EMBED(javascript_kernel, "plugins/guest/kernels/kernel.cjs");

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 PLUGINS = Path(__file__).resolve().parents[2] / "plugins"
-FILES, JOB = PLUGINS / "cloud/shell_files.sh", PLUGINS / "daytona/job.sh"
+FILES, JOB = PLUGINS.parent / "epp/shell_verbs.sh", PLUGINS / "daytona/job.sh"
 
 
 def test_busybox_lists_files_and_symlinks(clients, tmp_path):

@@ -1,13 +1,13 @@
-#include "plugins/cloud/shell_verbs.h"
+#include "epp/shell_verbs.h"
 
 #include <libgen.h>
 #include <sys/stat.h>
 
-#include "plugins/embed.h"
+#include "epp/embed.h"
 
 #define ENTRY_END "//\n"
 
-EMBED(shell_files_text, "plugins/cloud/shell_files.min");
+EMBED(shell_files_text, "epp/shell_verbs.min");
 
 const char *
 shell_verbs_script(void)

@@ -1,4 +1,4 @@
-/* shell_files.sh, and the meaning of what it says, whatever runs it. */
+/* shell_verbs.sh, and the meaning of what it says, whatever runs it. */
 #pragma once
 
 #include "epp/js.h"
