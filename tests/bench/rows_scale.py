@@ -35,7 +35,7 @@ def jobs_in(routes: str) -> list[tuple[str, int, Job]]:
 
     return [
         ("A JSON body of {:,} members", 50_000, lambda e, n: run(e, "true", unused=dict.fromkeys(range(n), 0))),
-        ("A command with {:,} variables", 2_000, lambda e, n: run(e, "true", envs={f"V{i}": "x" for i in range(n)})),
+        ("A command with {:,} variables", 2_000, lambda e, n: run(e, "true", env={f"V{i}": "x" for i in range(n)})),
         ("A command that prints {:,} bytes", 800_000, lambda e, n: run(e, f"head -c {n} /dev/urandom")),
         ("A listing of {:,} files", 10_000, lambda e, n: e.call("GET", f"{routes}/files/list?path={n}")),
     ]
